@@ -1,0 +1,3 @@
+//! Operators, primitives, passes, plans and the executor.
+
+#![forbid(unsafe_code)]

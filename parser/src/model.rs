@@ -1,0 +1,129 @@
+//! A model as its file gives it: named operators in ONNX's vocabulary, joined by named values.
+
+use std::collections::BTreeMap;
+
+use saber::DataType;
+
+use crate::Weight;
+
+/// A whole model.
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    /// The main graph.
+    pub graph: Graph,
+    /// The version of each operator domain. The default domain is `""`.
+    pub opsets: BTreeMap<String, i64>,
+    /// Operators that the model defines itself.
+    pub functions: Vec<Function>,
+    /// The producer's notes.
+    pub metadata: BTreeMap<String, String>,
+}
+
+/// Nodes, in the file's order, with the values that enter and leave them.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    /// The inputs, with those that also have an initializer.
+    pub inputs: Vec<Port>,
+    /// The outputs.
+    pub outputs: Vec<Port>,
+    /// The constants, by name.
+    pub initializers: Vec<(String, Weight)>,
+    /// The operators.
+    pub nodes: Vec<Node>,
+}
+
+/// An input or output of a graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    /// The value's name.
+    pub name: String,
+    /// What the file says that it holds.
+    pub declared: Declared,
+}
+
+/// The type that a file gives a value.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Declared {
+    /// A tensor of an element type, with its axes if the rank is given.
+    Tensor(DataType, Option<Vec<Size>>),
+    /// A sequence.
+    Sequence(Box<Declared>),
+    /// An optional.
+    Optional(Box<Declared>),
+    /// The file does not say.
+    #[default]
+    Unknown,
+}
+
+/// The size that a file gives an axis.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Size {
+    /// A number.
+    Fixed(usize),
+    /// Any size, with the file's name for it, which may be empty.
+    Free(String),
+}
+
+/// One use of an operator.
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// The node's name, which may be empty.
+    pub name: String,
+    /// The operator's domain. The default domain is `""`.
+    pub domain: String,
+    /// The operator's name.
+    pub operator: String,
+    /// Which of several local functions of one name is meant; mostly empty.
+    pub overload: String,
+    /// The values that it reads. An empty name leaves an optional input out.
+    pub inputs: Vec<String>,
+    /// The values that it defines. An empty name leaves an optional output out.
+    pub outputs: Vec<String>,
+    /// Its settings.
+    pub attributes: Attributes,
+}
+
+/// Settings by name.
+pub type Attributes = BTreeMap<String, Attribute>;
+
+/// One setting of a node.
+#[derive(Clone, Debug)]
+pub enum Attribute {
+    /// An integer.
+    Int(i64),
+    /// A float.
+    Float(f32),
+    /// A text.
+    String(String),
+    /// A tensor. Sparse ones are read as dense.
+    Tensor(Weight),
+    /// A subgraph, which may read the values around it by name.
+    Graph(Graph),
+    /// A type.
+    Type(Declared),
+    /// Integers.
+    Ints(Vec<i64>),
+    /// Floats.
+    Floats(Vec<f32>),
+    /// Texts.
+    Strings(Vec<String>),
+    /// Inside a function, the caller's attribute of this name.
+    Reference(String),
+}
+
+/// An operator that a model defines by other operators.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// The operator's domain.
+    pub domain: String,
+    /// The operator's name.
+    pub name: String,
+    /// Tells apart functions of one name.
+    pub overload: String,
+    /// The body, whose inputs and outputs have no declared types.
+    pub body: Graph,
+    /// The values of attributes that a caller leaves out.
+    pub defaults: Attributes,
+    /// The version of each domain that the body uses.
+    pub opsets: BTreeMap<String, i64>,
+}

@@ -1,0 +1,177 @@
+//! The owned, dense, untyped host tensor.
+
+use super::{DataType, Element, Elements, Geometry, Number, Storage, View, ViewMut, element_count};
+use crate::{Result, ensure};
+
+/// A row-major tensor in host memory. A clone shares the elements until one side writes.
+#[derive(Clone, Debug)]
+pub struct Array {
+    dtype: DataType,
+    geometry: Geometry,
+    /// May hold more elements than the shape uses.
+    storage: Storage,
+}
+
+impl Array {
+    /// Zeros, or empty strings.
+    pub fn zeroed(dtype: DataType, shape: &[usize]) -> Result<Self> {
+        let storage = Storage::zeroed(dtype, element_count(shape)?)?;
+        Ok(Self { dtype, geometry: Geometry::dense(shape), storage })
+    }
+
+    /// Takes over `values`, which must fill `shape`.
+    pub fn from_vec<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Self> {
+        ensure!(element_count(shape)? == values.len(), Shape, "{} values do not fill {shape:?}", values.len());
+        Ok(Self { dtype: T::DATA_TYPE, geometry: Geometry::dense(shape), storage: T::store(values) })
+    }
+
+    /// An array with no axes.
+    pub fn scalar<T: Element>(value: T) -> Self {
+        Self { dtype: T::DATA_TYPE, geometry: Geometry::default(), storage: T::store(vec![value]) }
+    }
+
+    /// An array with one axis.
+    pub fn vector<T: Element>(values: Vec<T>) -> Self {
+        Self { dtype: T::DATA_TYPE, geometry: Geometry::dense(&[values.len()]), storage: T::store(values) }
+    }
+
+    /// Casts `values` to `dtype`. Elements that they do not reach are zero.
+    pub fn from_numbers<N: Into<Number>>(
+        dtype: DataType,
+        shape: &[usize],
+        values: impl IntoIterator<Item = N>,
+    ) -> Result<Self> {
+        ensure!(dtype != DataType::String, Type, "numbers cannot fill a tensor of strings");
+        let mut array = Self::zeroed(dtype, shape)?;
+        let (count, bytes) = (array.count(), array.bytes_mut()?);
+        values.into_iter().take(count).enumerate().for_each(|(i, value)| dtype.store(bytes, i, value.into()));
+        Ok(array)
+    }
+
+    /// Copies `elements`, which must be of `dtype` and fill `shape`.
+    pub fn from_elements(dtype: DataType, shape: &[usize], elements: Elements<'_>) -> Result<Self> {
+        match elements {
+            Elements::Strings(strings) => Self::from_vec(shape, strings.to_vec()),
+            Elements::Bytes(bytes) => {
+                let fills = element_count(shape)? * dtype.size() == bytes.len();
+                ensure!(fills, Shape, "{} bytes do not fill {dtype} {shape:?}", bytes.len());
+                let mut array = Self::zeroed(dtype, shape)?;
+                array.bytes_mut()?.copy_from_slice(bytes);
+                Ok(array)
+            }
+        }
+    }
+
+    /// The element type.
+    #[inline]
+    pub fn dtype(&self) -> DataType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.geometry.shape
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.geometry.count()
+    }
+
+    /// The elements, in order.
+    #[inline]
+    pub fn elements(&self) -> Elements<'_> {
+        match self.storage.elements() {
+            Elements::Bytes(bytes) => Elements::Bytes(&bytes[..self.count() * self.dtype.size()]),
+            Elements::Strings(strings) => Elements::Strings(&strings[..self.count()]),
+        }
+    }
+
+    /// The bytes of the elements; none for strings.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.elements().bytes()
+    }
+
+    /// The bytes of the elements, for writing; none for strings.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+        let len = self.count() * self.dtype.size();
+        Ok(&mut self.storage.bytes_mut()?[..len])
+    }
+
+    /// The elements, which must be of type `T`.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.expect(T::DATA_TYPE)?;
+        Ok(T::read(self.elements()))
+    }
+
+    /// The elements for writing, which must be of type `T`.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.expect(T::DATA_TYPE)?;
+        let count = self.count();
+        Ok(&mut T::write(&mut self.storage)?[..count])
+    }
+
+    fn expect(&self, dtype: DataType) -> Result<()> {
+        ensure!(self.dtype == dtype, Type, "the tensor holds {}, not {dtype}", self.dtype);
+        Ok(())
+    }
+
+    /// The elements of any numeric type, in order; none for strings.
+    pub fn numbers(&self) -> impl ExactSizeIterator<Item = Number> + Clone + '_ {
+        let bytes = self.bytes();
+        (0..bytes.len() / self.dtype.size().max(1)).map(move |i| self.dtype.load(bytes, i))
+    }
+
+    /// The same elements under another shape.
+    pub fn reshaped(mut self, shape: &[usize]) -> Result<Self> {
+        ensure!(element_count(shape)? == self.count(), Shape, "{:?} cannot be reshaped to {shape:?}", self.shape());
+        self.geometry = Geometry::dense(shape);
+        Ok(self)
+    }
+
+    /// Takes a new type and shape for elements that are about to be overwritten, in the same memory where it can.
+    pub fn recycle(&mut self, dtype: DataType, shape: &[usize]) -> Result<()> {
+        let len = element_count(shape)? * dtype.size();
+        let reusable =
+            |buffer: &std::sync::Arc<super::Buffer>| std::sync::Arc::strong_count(buffer) == 1 && buffer.len() >= len;
+        match &self.storage {
+            Storage::Bytes(buffer) if dtype == self.dtype && reusable(buffer) => {
+                if shape != self.shape() {
+                    self.geometry = Geometry::dense(shape);
+                }
+            }
+            _ => *self = Self::zeroed(dtype, shape)?,
+        }
+        Ok(())
+    }
+
+    /// Gives up the storage, whose first [`Array::count`] elements are the array's.
+    pub fn into_storage(self) -> Storage {
+        self.storage
+    }
+
+    /// Borrows the numbers for a kernel to read.
+    pub fn view(&self) -> View<'_> {
+        View { dtype: self.dtype, geometry: &self.geometry, bytes: self.bytes() }
+    }
+
+    /// Borrows the numbers for a kernel to write.
+    pub fn view_mut(&mut self) -> Result<ViewMut<'_>> {
+        Ok(ViewMut { dtype: self.dtype, geometry: &self.geometry, bytes: self.storage.bytes_mut()? })
+    }
+}
+
+/// Arrays are equal when their types, shapes and bits are.
+impl PartialEq for Array {
+    fn eq(&self, other: &Self) -> bool {
+        let same_elements = || match (self.elements(), other.elements()) {
+            (Elements::Strings(a), Elements::Strings(b)) => a == b,
+            (a, b) => a.bytes() == b.bytes(),
+        };
+        self.dtype == other.dtype && self.shape() == other.shape() && same_elements()
+    }
+}

@@ -1,0 +1,97 @@
+//! Raw host memory whose allocation can fail.
+
+use std::alloc::{self, Layout};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use bytemuck::NoUninit;
+
+use crate::{Result, error};
+
+const CACHE_LINE: usize = 64;
+/// From this size on a buffer asks for huge pages, which save page faults and address translations.
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Initialized bytes on the heap, of a fixed length.
+pub struct Buffer {
+    start: NonNull<u8>,
+    len: usize,
+    /// The block that holds the bytes. Its size is 0 when nothing was allocated.
+    block: (*mut u8, Layout),
+}
+
+// SAFETY: a buffer owns its bytes alone, as a `Vec<u8>` does.
+unsafe impl Send for Buffer {}
+// SAFETY: a shared buffer gives only shared access.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// `len` zeros that start on a cache line.
+    pub fn zeroed(len: usize) -> Result<Self> {
+        if len == 0 {
+            return Ok(Self::default());
+        }
+        let refusal = || error!(Limit, "cannot allocate {len} bytes");
+        // Aligning by hand keeps the allocator on its path that hands out zero pages without touching them.
+        let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
+        let layout = Layout::array::<u8>(len.saturating_add(alignment)).map_err(|_| refusal())?;
+        // SAFETY: the layout's size is above zero.
+        let block = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refusal)?;
+        // SAFETY: the block has `alignment` spare bytes.
+        let start = unsafe { block.add(block.addr().get().wrapping_neg() % alignment) };
+        #[cfg(target_os = "linux")]
+        if len >= HUGE_PAGE {
+            // SAFETY: the range is ours and page-aligned, and the advice changes no contents.
+            unsafe { libc::madvise(start.as_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+        }
+        Ok(Self { start, len, block: (block.as_ptr(), layout) })
+    }
+
+    /// Takes over the memory of `values`, with no copy.
+    pub fn from_vec<T: NoUninit>(values: Vec<T>) -> Self {
+        let values = Box::leak(values.into_boxed_slice());
+        let layout = Layout::for_value(values);
+        let start = NonNull::from(values).cast();
+        Self { start, len: layout.size(), block: (start.as_ptr(), layout) }
+    }
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Self::from_vec(Vec::<u64>::new())
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the buffer owns `len` initialized bytes at `start`.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let (block, layout) = self.block;
+        if layout.size() > 0 {
+            // SAFETY: the global allocator gave this block with this layout.
+            unsafe { alloc::dealloc(block, layout) };
+        }
+    }
+}
+
+impl std::fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Buffer({} bytes)", self.len)
+    }
+}

@@ -1,0 +1,20 @@
+//! Element types, storage, and the arrays and views built from them.
+
+mod array;
+mod buffer;
+mod data_type;
+mod datum;
+mod geometry;
+mod minifloat;
+mod number;
+mod storage;
+mod view;
+
+pub use array::Array;
+pub use buffer::Buffer;
+pub use data_type::DataType;
+pub use datum::Datum;
+pub use geometry::{Geometry, MAX_RANK, Shape, Strides, element_count, for_each_index};
+pub use number::Number;
+pub use storage::{Element, Elements, Storage};
+pub use view::{View, ViewMut};

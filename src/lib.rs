@@ -1,0 +1,3 @@
+//! A neural-network inference engine.
+
+#![forbid(unsafe_code)]
