@@ -1,3 +1,15 @@
-//! Operators, primitives, passes, plans and the executor.
+//! From a model of named operators to its answers.
+//!
+//! The modules are the stages, in order: [`lower`] turns [`operators`] into a [`graph`] of primitives through a
+//! [`build`]er, [`passes`] improve it, [`saved`] stores it, [`plan`] compiles it, and [`execute`] runs it.
 
 #![forbid(unsafe_code)]
+
+pub mod build;
+pub mod execute;
+pub mod graph;
+pub mod lower;
+pub mod operators;
+pub mod passes;
+pub mod plan;
+pub mod saved;

@@ -1,7 +1,11 @@
 //! Arrays, threads and kernels. This crate knows no graph, and holds all of the engine's `unsafe` code.
 
+pub mod cpu;
 mod data;
 mod error;
+pub mod plain;
+mod primitive;
 
 pub use data::*;
 pub use error::{Context, Error, ErrorKind, Result};
+pub use primitive::*;

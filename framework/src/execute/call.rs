@@ -1,0 +1,83 @@
+//! Runs the nodes that work on whole data.
+
+use saber::{Datum, Result, ensure};
+
+use super::recent::Recent;
+use super::{Data, Feed, Runner, deferred, repeat};
+use crate::graph::{Bindings, evaluate};
+use crate::lower::Settings;
+use crate::operators::HostCall;
+use crate::plan::{Call, Callee};
+
+/// What a call keeps from run to run.
+#[derive(Default)]
+pub(super) struct State {
+    /// Those of the branches, or of the loop's body.
+    runners: Vec<Runner>,
+    stacks: Vec<repeat::Stack>,
+    regions: Recent<deferred::Running>,
+    count: u64,
+}
+
+impl State {
+    pub(super) fn run(&mut self, call: &Call, bindings: &mut Bindings, data: &mut Data<'_, '_>) -> Result<()> {
+        let machine = &data.program.machine;
+        let input = |position: usize| data.get(call.inputs[position]);
+        let owned_inputs = || call.inputs.iter().map(|&source| data.get(source).to_datum()).collect::<Result<Vec<_>>>();
+        match &call.callee {
+            Callee::Copy => data.copy(call.inputs[0], call.outputs[0].0)?,
+            Callee::Measure(symbols) => {
+                let (dtype, shape, elements) = input(0).tensor()?;
+                let fits = dtype.is_integer() && shape.iter().product::<usize>() == symbols.len();
+                ensure!(fits, Shape, "expected {} integers, found {dtype} {shape:?}", symbols.len());
+                symbols.iter().enumerate().for_each(|(i, &symbol)| bindings.set(symbol, dtype.load(elements.bytes(), i).i64()));
+            }
+            Callee::Op(op) => {
+                let arrays = owned_inputs()?.iter().map(|datum| datum.tensor().cloned()).collect::<Result<Vec<_>>>()?;
+                let (slot, ty) = &call.outputs[0];
+                data.slots[*slot] = evaluate(op, &arrays, ty, bindings, machine.kernels)?.into();
+            }
+            Callee::Host(function, attributes) => {
+                for (_, ty) in &call.outputs {
+                    if let Ok((dtype, dims)) = ty.tensor() && let Ok(shape) = bindings.shape(dims) {
+                        machine.check_memory(shape.iter().product::<usize>() * dtype.size())?;
+                    }
+                }
+                let results = function(&HostCall { inputs: &owned_inputs()?, settings: Settings::new(attributes), count: self.count })?;
+                self.count += 1;
+                expect_outputs(call, results.len())?;
+                call.outputs.iter().zip(results).for_each(|((slot, _), result)| data.slots[*slot] = result);
+            }
+            Callee::If(branches) => {
+                if self.runners.is_empty() {
+                    self.runners.extend(branches.iter().cloned().map(Runner::new));
+                }
+                let branch = &mut self.runners[usize::from(!input(0).number()?.is_true())];
+                branch.run(call.inputs.len() - 1, &|position| input(1 + position))?;
+                take_outputs(call, branch, data.slots)?;
+            }
+            Callee::Loop { body, carried } => {
+                if self.runners.is_empty() {
+                    self.runners.push(Runner::new(body.clone()));
+                }
+                repeat::run(call, *carried, &mut self.runners[0], &mut self.stacks, data)?;
+            }
+            Callee::Deferred(region, shared) => {
+                let runner = deferred::runner(region, shared, &mut self.regions, call, data)?;
+                runner.run(call.inputs.len(), &input)?;
+                take_outputs(call, runner, data.slots)?;
+            }
+        }
+        call.outputs.iter().try_for_each(|(slot, ty)| bindings.learn(ty, &data.slots[*slot]))
+    }
+}
+
+pub(super) fn expect_outputs(call: &Call, count: usize) -> Result<()> {
+    ensure!(count == call.outputs.len(), Model, "expected {} results, found {count}", call.outputs.len());
+    Ok(())
+}
+
+fn take_outputs(call: &Call, runner: &Runner, slots: &mut [Datum]) -> Result<()> {
+    expect_outputs(call, runner.outputs().len())?;
+    call.outputs.iter().zip(runner.outputs()).try_for_each(|((slot, _), result)| Feed::Datum(result).copy_to(&mut slots[*slot]))
+}

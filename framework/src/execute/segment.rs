@@ -1,0 +1,114 @@
+//! Runs the steps of a segment in the arena.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use saber::{Buffer, Context, DataType, Result};
+use smallvec::SmallVec;
+
+use super::recent::Recent;
+use super::{Data, recycle};
+use crate::graph::Bindings;
+use crate::plan::{Action, Binding, BoundStep, Place, Segment, Source};
+
+/// A binding whose setup has run.
+pub(super) struct Ready {
+    binding: Binding,
+    settled: Buffer,
+}
+
+/// The memory that all segments of a runner take turns in.
+#[derive(Default)]
+pub(super) struct Memory {
+    arena: Buffer,
+    scratch: Buffer,
+}
+
+impl Memory {
+    pub(super) fn run(&mut self, segment: &Segment, cache: &mut Recent<Ready>, bindings: &Bindings, data: &mut Data<'_, '_>) -> Result<()> {
+        let matches = |ready: &Ready| segment.symbols.iter().zip(&ready.binding.key).all(|(&s, &value)| bindings.get(s) == value);
+        let Ready { binding, settled } = cache.find_or(matches, || self.prepare(segment, bindings, data))?;
+        for (slot, dtype, shape) in &binding.slots {
+            recycle(&mut data.slots[*slot], *dtype, shape)?;
+        }
+        let mut run = |step| run_step(step, &mut self.arena, settled, &mut self.scratch, data);
+        if !log::log_enabled!(log::Level::Trace) {
+            return binding.steps.iter().try_for_each(run);
+        }
+        let timed = |step| {
+            let start = Instant::now();
+            run(step).map(|()| start.elapsed())
+        };
+        for (time, step) in binding.steps.iter().map(timed).collect::<Result<Vec<_>>>()?.iter().zip(&binding.steps) {
+            if let Action::Kernel(kernel) = &step.action {
+                log::trace!("{:.2} µs, {}: {kernel}", time.as_secs_f64() * 1e6, step.origin);
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare(&mut self, segment: &Segment, bindings: &Bindings, data: &mut Data<'_, '_>) -> Result<Ready> {
+        let machine = &data.program.machine;
+        let binding = segment.bind(bindings, machine.team.threads())?;
+        let slots = binding.slots.iter().map(|(_, dtype, shape)| shape.iter().product::<usize>() * dtype.size());
+        let parts = [data.program.weight_bytes, binding.arena_bytes, binding.settled_bytes, binding.scratch_bytes];
+        machine.check_memory(slots.chain(parts).fold(0, usize::saturating_add))?;
+        for (buffer, bytes) in [(&mut self.arena, binding.arena_bytes), (&mut self.scratch, binding.scratch_bytes)] {
+            if buffer.len() < bytes {
+                *buffer = Buffer::zeroed(bytes)?;
+            }
+        }
+        let mut settled = Buffer::zeroed(binding.settled_bytes)?;
+        for step in &binding.setup {
+            run_step(step, &mut settled, &[], &mut self.scratch, data)?;
+        }
+        Ok(Ready { binding, settled })
+    }
+}
+
+/// `block` is the arena or, for a step of the setup, the settled memory.
+fn run_step(step: &BoundStep, block: &mut [u8], settled: &[u8], scratch: &mut [u8], data: &mut Data<'_, '_>) -> Result<()> {
+    let Place::Source(Source::Slot(slot)) = step.output else {
+        let (Place::Arena(range) | Place::Settled(range)) = &step.output else { unreachable!("only slots can be written") };
+        let (before, rest) = block.split_at_mut(range.start);
+        let (output, after) = rest.split_at_mut(range.len());
+        let around = |read: &Range<usize>| match read.start.checked_sub(range.end) {
+            _ if read.is_empty() => &[],
+            Some(start) => &after[start..start + read.len()],
+            None => &before[read.clone()],
+        };
+        let is_setup = matches!(step.output, Place::Settled(_));
+        let place = |place: &Place| match place {
+            Place::Settled(read) if !is_setup => &settled[read.clone()],
+            Place::Arena(read) | Place::Settled(read) => around(read),
+            Place::Source(_) => &[],
+        };
+        return act(step, place, output, scratch, data);
+    };
+    let place = |place: &Place| match place {
+        Place::Arena(read) => &block[read.clone()],
+        Place::Settled(read) => &settled[read.clone()],
+        Place::Source(_) => &[],
+    };
+    let mut held = std::mem::take(&mut data.slots[slot]);
+    let saber::Datum::Tensor(array) = &mut held else { unreachable!("the segment's slots were made tensors") };
+    let result = array.bytes_mut().and_then(|output| act(step, place, output, scratch, data));
+    data.slots[slot] = held;
+    result
+}
+
+fn act<'a>(step: &BoundStep, place: impl Fn(&Place) -> &'a [u8], output: &mut [u8], scratch: &mut [u8], data: &'a Data<'_, '_>) -> Result<()> {
+    match &step.action {
+        Action::Write(dtype, elements) => elements.iter().enumerate().for_each(|(i, &value)| dtype.store(output, i, value.into())),
+        Action::Iota => (0..output.len() / 8).for_each(|i| DataType::I64.store(output, i, i.into())),
+        Action::Kernel(kernel) => {
+            let bytes = |input: &Place| match input {
+                Place::Source(source) => data.get(*source).bytes(),
+                _ => place(input),
+            };
+            let inputs: SmallVec<[_; 16]> = step.inputs.iter().map(bytes).collect();
+            kernel.run(&inputs, output, scratch, &data.program.machine.team).within(|| &step.origin)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! Turns named operators into primitives.
+//!
+//! An operator that needs a rank, a size or a value which only the run supplies stays as it is, with all that
+//! depends on it, as a deferred region. That region is lowered in turn when the run reaches it.
+
+mod attribute;
+mod names;
+mod operator;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use parser::{Declared, Node, Port};
+use saber::{Error, Result, bail, ensure, error};
+
+pub use attribute::{FromAttribute, Settings};
+pub use names::{captures, for_each_node};
+pub use operator::Operator;
+
+use crate::build::Builder;
+use crate::graph::{Dim, Need, Region, Type, Value, Work};
+use crate::operators::Operators;
+
+/// Why lowering an operator stopped.
+#[derive(Debug)]
+pub enum Stop {
+    /// The operator or its inputs are wrong.
+    Failed(Error),
+    /// More must be known of these inputs, by position.
+    Needs(Vec<(usize, Need)>),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// The result of lowering one operator.
+pub type Lowered<T = Value> = Result<T, Stop>;
+
+/// What all operators of one model are lowered with.
+#[derive(Clone, Copy)]
+pub struct Lowering<'a> {
+    /// The operators that are known.
+    pub operators: &'a Operators,
+    /// The version of each domain.
+    pub opsets: &'a BTreeMap<String, i64>,
+}
+
+/// How a node is named in messages.
+fn describe(node: &Node) -> String {
+    format!("node {:?} ({})", names::label(node), node.operator)
+}
+
+impl Lowering<'_> {
+    /// Lowers `graph` into `builder`, and gives its outputs. `given` has the graph's inputs and the values that it
+    /// reads from around it, which hide initializers of the same name.
+    pub fn lower<'g>(
+        self,
+        builder: &mut Builder,
+        graph: &'g parser::Graph,
+        given: impl IntoIterator<Item = (&'g str, Value)>,
+    ) -> Result<Vec<Value>> {
+        let mut scope: HashMap<&str, Value> = given.into_iter().collect();
+        for (name, weight) in &graph.initializers {
+            scope.entry(name).or_insert_with(|| builder.weight(weight.clone()));
+        }
+        let mut deferred = Deferred::default();
+        for (node, captured) in names::schedule(graph, |name| scope.contains_key(name))? {
+            let reads = || node.inputs.iter().map(String::as_str).chain(captured.iter().copied());
+            if reads().any(|name| deferred.defines.contains(name)) {
+                deferred.add(node, reads());
+                continue;
+            }
+            builder.origin = describe(node).into();
+            let inputs = node.inputs.iter().map(|name| scope.get(name.as_str()).copied()).collect();
+            let captured_values = captured.iter().map(|&name| (name, scope[name])).collect();
+            match Operator::lower(self, builder, node, inputs, captured_values) {
+                Ok(outputs) => {
+                    scope.extend(node.outputs.iter().map(String::as_str).zip(outputs).filter(|(name, _)| !name.is_empty()));
+                }
+                Err(Stop::Failed(error)) => return Err(error.within(describe(node))),
+                Err(Stop::Needs(needs)) => {
+                    log::debug!("{} is lowered at run time", describe(node));
+                    deferred.add(node, reads());
+                    for (input, need) in needs {
+                        let known = deferred.needs.entry(&node.inputs[input]).or_insert(need);
+                        *known = need.max(*known);
+                    }
+                }
+            }
+        }
+        deferred.finish(self, builder, graph, &mut scope);
+        let find = |port: &Port| scope.get(port.name.as_str()).copied().ok_or_else(|| error!(Model, "no node gives the output {:?}", port.name));
+        graph.outputs.iter().map(find).collect()
+    }
+
+    /// Refuses, in one message, all the operators of `graph` that are not known.
+    pub fn check_support(self, graph: &parser::Graph) -> Result<()> {
+        let mut unknown = BTreeMap::<String, Vec<&Node>>::new();
+        for_each_node(graph, &mut |node| {
+            if self.operators.lowering(&node.domain, &node.operator).is_none() {
+                let dot = if node.domain.is_empty() { "" } else { "." };
+                unknown.entry(format!("{}{dot}{}", node.domain, node.operator)).or_default().push(node);
+            }
+        });
+        let entry = |(name, nodes): (&String, &Vec<&Node>)| match nodes.len() - 1 {
+            0 => format!("{name} (node {:?})", names::label(nodes[0])),
+            more => format!("{name} (node {:?} and {more} more)", names::label(nodes[0])),
+        };
+        let list = unknown.iter().map(entry).collect::<Vec<_>>().join(", ");
+        match unknown.len() {
+            0 => Ok(()),
+            1 => bail!(Unsupported, "the model uses an operator that is not supported: {list}"),
+            count => bail!(Unsupported, "the model uses {count} operators that are not supported: {list}"),
+        }
+    }
+
+    fn version(self, node: &Node) -> Result<i64> {
+        let version = self.opsets.get(&node.domain).copied();
+        ensure!(version.is_some() || !node.domain.is_empty(), Model, "the model names no opset version");
+        Ok(version.unwrap_or(1))
+    }
+}
+
+/// The type of a graph's input. Each size that is not fixed is a new symbol: a repeated name proves nothing.
+pub fn declared_type(builder: &mut Builder, declared: &Declared) -> Type {
+    match declared {
+        Declared::Tensor(dtype, Some(sizes)) => {
+            let dim = |size: &parser::Size| match size {
+                parser::Size::Fixed(size) => Dim::from(*size),
+                parser::Size::Free(_) => builder.unknown_size(),
+            };
+            Type::Tensor(*dtype, sizes.iter().map(dim).collect())
+        }
+        Declared::Sequence(_) => Type::Sequence(None),
+        _ => Type::Unknown,
+    }
+}
+
+/// The operators of one graph that wait for the run.
+#[derive(Default)]
+struct Deferred<'g> {
+    nodes: Vec<Node>,
+    defines: HashSet<&'g str>,
+    /// The lowered values that they read.
+    needs: BTreeMap<&'g str, Need>,
+}
+
+impl<'g> Deferred<'g> {
+    fn add(&mut self, node: &'g Node, reads: impl Iterator<Item = &'g str>) {
+        for name in reads.filter(|name| !name.is_empty() && !self.defines.contains(name)) {
+            self.needs.entry(name).or_insert(Need::Rank);
+        }
+        self.defines.extend(node.outputs.iter().map(String::as_str).filter(|name| !name.is_empty()));
+        self.nodes.push(node.clone());
+    }
+
+    /// Adds the region as one node, which gives those outputs of `graph` that are still missing from `scope`.
+    fn finish(self, lowering: Lowering<'_>, builder: &mut Builder, graph: &'g parser::Graph, scope: &mut HashMap<&'g str, Value>) {
+        let outputs: Vec<_> = graph.outputs.iter().map(|port| port.name.as_str()).filter(|name| self.defines.contains(name)).collect();
+        let Some(first) = self.nodes.first() else { return };
+        builder.origin = format!("the region from {}", describe(first)).into();
+        let port = |name: &&str| Port { name: (*name).to_owned(), declared: Declared::Unknown };
+        let inputs: Vec<_> = self.needs.keys().map(|name| scope[name]).collect();
+        let graph = parser::Graph {
+            inputs: self.needs.keys().map(port).collect(),
+            outputs: outputs.iter().map(port).collect(),
+            initializers: Vec::new(),
+            nodes: self.nodes,
+        };
+        let region = Region { graph, opsets: lowering.opsets.clone(), needs: self.needs.into_values().collect() };
+        let values = builder.push(Work::Deferred(Arc::new(region)), &inputs, vec![Type::Unknown; outputs.len()]);
+        scope.extend(outputs.into_iter().zip(values));
+    }
+}

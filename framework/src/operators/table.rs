@@ -1,0 +1,110 @@
+//! The table of operators and host functions, by name.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use saber::{Array, Datum, Result, error};
+
+use crate::graph::Value;
+use crate::lower::{Lowered, Operator, Settings};
+
+type Lower = dyn Fn(&mut Operator<'_>) -> Lowered<Vec<Value>> + Send + Sync;
+
+/// Rust code that computes a node's outputs from its inputs, for work that primitives cannot express.
+pub type HostFunction = Arc<dyn Fn(&HostCall<'_>) -> Result<Vec<Datum>> + Send + Sync>;
+
+/// The arguments of a host function. They may come from a saved file, so the function checks what it relies on.
+#[derive(Debug)]
+pub struct HostCall<'a> {
+    /// The inputs.
+    pub inputs: &'a [Datum],
+    /// The attributes that the lowering handed over.
+    pub settings: Settings<'a>,
+    /// How often this node of this net has run before.
+    pub count: u64,
+}
+
+impl<'a> HostCall<'a> {
+    /// An input of any kind.
+    pub fn datum(&self, position: usize) -> Result<&'a Datum> {
+        self.inputs.get(position).ok_or_else(|| error!(Model, "input {position} is missing"))
+    }
+
+    /// An input that is a tensor.
+    pub fn tensor(&self, position: usize) -> Result<&'a Array> {
+        self.datum(position)?.tensor()
+    }
+}
+
+/// What a lowering gives: one value or several.
+pub trait Outputs {
+    /// The values, in order.
+    fn into_values(self) -> Vec<Value>;
+}
+
+impl Outputs for Value {
+    fn into_values(self) -> Vec<Value> {
+        vec![self]
+    }
+}
+
+impl Outputs for Vec<Value> {
+    fn into_values(self) -> Vec<Value> {
+        self
+    }
+}
+
+impl<const N: usize> Outputs for [Value; N] {
+    fn into_values(self) -> Vec<Value> {
+        self.into()
+    }
+}
+
+/// The operators that a model may use.
+#[derive(Clone)]
+pub struct Operators {
+    domains: BTreeMap<String, HashMap<String, Arc<Lower>>>,
+    host_functions: HashMap<String, HostFunction>,
+}
+
+/// Adds operators to one domain.
+pub struct Domain<'a> {
+    lowerings: &'a mut HashMap<String, Arc<Lower>>,
+    host_functions: &'a mut HashMap<String, HostFunction>,
+}
+
+impl Domain<'_> {
+    /// Adds an operator, or replaces the one of that name.
+    pub fn add<O: Outputs>(&mut self, name: &str, lower: impl Fn(&mut Operator<'_>) -> Lowered<O> + Send + Sync + 'static) {
+        self.lowerings.insert(name.to_owned(), Arc::new(move |op| lower(op).map(O::into_values)));
+    }
+
+    /// Adds a host function for lowerings to call. Saved files hold its name, which is shared by all domains.
+    pub fn host(&mut self, name: &str, function: impl Fn(&HostCall<'_>) -> Result<Vec<Datum>> + Send + Sync + 'static) {
+        self.host_functions.insert(name.to_owned(), Arc::new(function));
+    }
+}
+
+impl Operators {
+    pub(super) fn empty() -> Self {
+        Self { domains: BTreeMap::new(), host_functions: HashMap::new() }
+    }
+
+    /// Opens a domain for additions. The default one is `""`.
+    pub fn domain(&mut self, name: &str) -> Domain<'_> {
+        Domain { lowerings: self.domains.entry(name.to_owned()).or_default(), host_functions: &mut self.host_functions }
+    }
+
+    /// The domain and name of every operator.
+    pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.domains.iter().flat_map(|(domain, names)| names.keys().map(move |name| (domain.as_str(), name.as_str())))
+    }
+
+    pub(crate) fn lowering(&self, domain: &str, name: &str) -> Option<&Lower> {
+        self.domains.get(domain)?.get(name).map(|lower| &**lower)
+    }
+
+    pub(crate) fn host_function(&self, name: &str) -> Result<HostFunction> {
+        self.host_functions.get(name).cloned().ok_or_else(|| error!(Unsupported, "the host function {name:?} is not registered"))
+    }
+}

@@ -1,0 +1,110 @@
+//! Rebuilds a graph under rules, and gives them the words to match with.
+
+use std::collections::HashMap;
+use std::ops::{Deref, DerefMut};
+
+use saber::{Binary, Context, Expr, Primitive, Result, Scalar, Term};
+
+use super::Rule;
+use crate::build::Builder;
+use crate::graph::{Graph, Op, Value};
+
+/// The builder of the new graph, which knows how often the old one read each value.
+pub(super) struct Rewriter {
+    builder: Builder,
+    uses: HashMap<Value, usize>,
+}
+
+impl Rewriter {
+    /// The new graph, and whether any rule applied.
+    pub(super) fn apply(graph: Graph, rules: &[Rule]) -> Result<(Graph, bool)> {
+        let mut rewriter = Self { builder: Builder::with_symbols(graph.symbols), uses: HashMap::new() };
+        let (uses, mut moved, mut changed) = (graph.uses(), vec![Value(0); graph.types.len()], false);
+        for node in graph.nodes {
+            rewriter.origin = node.origin.clone();
+            let inputs: Vec<_> = node.inputs.iter().map(|input| moved[input.0]).collect();
+            let types = node.outputs.iter().map(|output| graph.types[output.0].clone()).collect();
+            for (old, mut new) in node.outputs.iter().zip(rewriter.replay(node.work, &inputs, types).within(|| &node.origin)?) {
+                for rule in rules {
+                    let better = rule(&mut rewriter, new);
+                    // Later nodes' settings were written for these very sizes.
+                    if let Some(better) = better.filter(|&better| rewriter.type_of(better) == rewriter.type_of(new)) {
+                        (new, changed) = (better, true);
+                    }
+                }
+                *rewriter.uses.entry(new).or_default() += uses[old.0];
+                moved[old.0] = new;
+            }
+        }
+        Ok((rewriter.builder.finish(graph.outputs.iter().map(|output| moved[output.0]).collect()), changed))
+    }
+
+    /// Whether only one node reads `value`. An output of the graph and a capture by a subgraph count as readers.
+    pub(super) fn is_private(&self, value: Value) -> bool {
+        self.uses.get(&value).is_none_or(|&uses| uses <= 1)
+    }
+
+    /// The primitive that gives `value`, with its operands.
+    pub(super) fn primitive(&self, value: Value) -> Option<(Primitive, Vec<Value>)> {
+        match self.producer(value)? {
+            (Op::Compute(primitive), operands) => Some((primitive.clone(), operands.to_vec())),
+            _ => None,
+        }
+    }
+
+    /// The same, if only one node reads `value`.
+    pub(super) fn private_primitive(&self, value: Value) -> Option<(Primitive, Vec<Value>)> {
+        self.primitive(value).filter(|_| self.is_private(value))
+    }
+
+    /// The map that gives `value`, with its operands.
+    pub(super) fn as_map(&self, value: Value) -> Option<(&Expr, &[Value])> {
+        match self.producer(value)? {
+            (Op::Compute(Primitive::Map(expr)), operands) => Some((expr, operands)),
+            _ => None,
+        }
+    }
+
+    /// The operands, if `value` is exactly `formula` of them.
+    pub(super) fn matches<const N: usize>(
+        &self,
+        value: Value,
+        formula: impl for<'a> FnOnce([Scalar<'a>; N]) -> Scalar<'a>,
+    ) -> Option<[Value; N]> {
+        let (expr, operands) = self.as_map(value)?;
+        let operands: [Value; N] = operands.try_into().ok()?;
+        let pattern = Expr::new(&operands.map(|operand| self.dtype(operand)), |x| formula(std::array::from_fn(|i| x[i])));
+        (pattern == *expr).then_some(operands)
+    }
+
+    /// `(x, c)`, if `value` is `function(x, c)` for a constant `c`, or `function(c, x)` where that is the same.
+    pub(super) fn with_constant(&mut self, value: Value, function: Binary) -> Option<(Value, Value)> {
+        let (expr, operands) = self.as_map(value).map(|(expr, operands)| (expr.clone(), operands.to_vec()))?;
+        let Term::Binary(found, a, b) = expr.term(expr.result()) else { return None };
+        if found != function {
+            return None;
+        }
+        let [a, b] = [a, b].map(|id| match expr.terms()[id] {
+            (Term::Input(number), _) => Some(operands[number]),
+            (Term::Constant(number), dtype) => self.scalar(dtype, number).ok(),
+            _ => None,
+        });
+        let commutes = matches!(function, Binary::Add | Binary::Mul);
+        let orders = [Some((a?, b?)), Some((b?, a?)).filter(|_| commutes)];
+        orders.into_iter().flatten().find(|&(_, constant)| self.as_weight(constant).is_some())
+    }
+}
+
+impl Deref for Rewriter {
+    type Target = Builder;
+
+    fn deref(&self) -> &Builder {
+        &self.builder
+    }
+}
+
+impl DerefMut for Rewriter {
+    fn deref_mut(&mut self) -> &mut Builder {
+        &mut self.builder
+    }
+}

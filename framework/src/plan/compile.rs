@@ -1,0 +1,301 @@
+//! Walks a graph once, choosing layouts and cutting it into segments and calls; then packs its weights.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parser::Weight;
+use saber::cpu::{self, Isa, Kernel};
+use saber::{Context, DataType, Datum, Expr, Primitive, Result};
+
+use super::{Buffer, Call, Callee, Check, Layout, Machine, Program, Segment, Source, Stage, Step, Task};
+use crate::graph::{Dim, Graph, Kernels, Node, Op, Type, Value, Work};
+
+/// A kernel that is yet to be built. Steps that ask for the same one share it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Request {
+    primitive: Primitive,
+    /// The type and rank of each operand.
+    operands: Vec<(DataType, usize)>,
+    /// The constant that is the second operand of a product or a convolution.
+    weights: Option<usize>,
+}
+
+/// A stage whose kernels are still requests, and whose buffers are still numbered across the program.
+enum Draft {
+    Segment(Vec<Step<usize>>, Vec<Check>),
+    Call(Call),
+}
+
+struct Compiler<'a> {
+    graph: &'a Graph,
+    machine: &'a Machine,
+    layouts: HashMap<Value, Layout>,
+    /// Each buffer, and the stage that writes it.
+    buffers: Vec<(Buffer, usize)>,
+    stages: Vec<Draft>,
+    requests: HashMap<Request, usize>,
+    weights: Vec<Weight>,
+    slots: usize,
+    origin: Arc<str>,
+}
+
+impl Program {
+    /// Compiles `graph`, reading all of its weights.
+    pub fn compile(graph: &Graph, machine: &Machine) -> Result<Arc<Self>> {
+        let mut compiler = Compiler {
+            graph,
+            machine,
+            layouts: HashMap::new(),
+            buffers: Vec::new(),
+            stages: Vec::new(),
+            requests: HashMap::new(),
+            weights: Vec::new(),
+            slots: 0,
+            origin: "the outputs".into(),
+        };
+        for (position, &input) in graph.inputs.iter().enumerate() {
+            compiler.define(input, Source::Input(position));
+        }
+        for node in &graph.nodes {
+            compiler.origin = node.origin.clone();
+            compiler.node(node).within(|| &node.origin)?;
+        }
+        let outputs = graph.outputs.iter().map(|&output| compiler.output(output)).collect();
+        compiler.finish(outputs).map(Arc::new)
+    }
+}
+
+impl Compiler<'_> {
+    fn node(&mut self, node: &Node) -> Result<()> {
+        let holds_strings = |&value: &Value| matches!(self.graph.type_of(value), Type::Tensor(DataType::String, _));
+        let interpreted = self.machine.kernels == Kernels::Plain || node.inputs.iter().any(holds_strings);
+        let compile = |graph| Program::compile(graph, self.machine);
+        let callee = match &node.work {
+            Work::Input => return Ok(()),
+            Work::Constant(weight) => {
+                self.define(node.outputs[0], Source::Constant(self.weights.len()));
+                self.weights.push(weight.clone());
+                return Ok(());
+            }
+            Work::Op(op) if !interpreted => {
+                let layout = self.op(op, &node.inputs, self.graph.type_of(node.outputs[0]))?;
+                self.layouts.insert(node.outputs[0], layout);
+                return Ok(());
+            }
+            Work::Op(op) => Callee::Op(op.clone()),
+            Work::Measure(symbols) => Callee::Measure(symbols.clone()),
+            Work::Host(name, attributes) => Callee::Host(self.machine.operators.host_function(name)?, attributes.clone()),
+            Work::If(branches) => Callee::If([compile(&branches[0])?, compile(&branches[1])?]),
+            Work::Loop { body, carried } => Callee::Loop { body: compile(body)?, carried: *carried },
+            Work::Deferred(region) => Callee::Deferred(region.clone(), Default::default()),
+        };
+        self.call(callee, &node.inputs, &node.outputs);
+        Ok(())
+    }
+
+    fn op(&mut self, op: &Op, inputs: &[Value], result: &Type) -> Result<Layout> {
+        let (dtype, dims) = result.tensor()?;
+        let operands: Vec<_> = inputs.iter().map(|input| self.layouts[input].clone()).collect();
+        let row_major: Vec<_> = (0..dims.len()).collect();
+        Ok(match op {
+            Op::Sizes { elements, .. } => self.produce(Task::Sizes(elements.clone()), Vec::new(), dtype, dims, row_major),
+            Op::Iota(_) => self.produce(Task::Iota, Vec::new(), dtype, dims, row_major),
+            Op::Transpose(order) => operands[0].transposed(order),
+            Op::Slice(spans) => operands[0].sliced(spans, dims),
+            Op::Expand(_) => {
+                for (old, new) in operands[0].dims.iter().rev().zip(dims.iter().rev()).filter(|(_, new)| new.known().is_some()) {
+                    self.check((old - 1) * (old - new), &operands[0].dims, dims);
+                }
+                operands[0].expanded(dims)
+            }
+            Op::Reshape(_) => {
+                self.check(Dim::product(&operands[0].dims) - Dim::product(dims), &operands[0].dims, dims);
+                operands[0].reshaped(dims).unwrap_or_else(|| Layout::row_major(self.row_major_copy(&operands[0]), dims))
+            }
+            Op::Concat(axis) => {
+                let whole = self.allocate(dtype, dims, self.leading_order(&operands, dims.len()));
+                let mut start = Dim::from(0);
+                for part in &operands {
+                    for other in (0..dims.len()).filter(|other| other != axis) {
+                        self.check(&part.dims[other] - &dims[other], &part.dims, dims);
+                    }
+                    let starts = (0..dims.len()).map(|i| if i == *axis { start.clone() } else { 0.into() });
+                    self.copy(part, whole.region(starts, &part.dims));
+                    start = start + &part.dims[*axis];
+                }
+                whole
+            }
+            Op::Pad(amounts) => {
+                let whole = self.allocate(dtype, dims, operands[0].order.clone());
+                self.copy(&operands[1], whole.clone());
+                self.copy(&operands[0], whole.region(amounts.iter().map(|[before, _]| before.clone()), &operands[0].dims));
+                whole
+            }
+            Op::Compute(primitive) => {
+                let followed = if primitive.main_operands() == 0 { &operands } else { &operands[..1] };
+                let order = cpu::result_order(primitive, self.leading_order(followed, dims.len()));
+                let task = self.kernel(primitive.clone(), &operands);
+                self.produce(task, operands, dtype, dims, order)
+            }
+        })
+    }
+
+    /// The order in memory of the operand that spans the most axes. A result that follows it needs no transposing.
+    fn leading_order(&self, operands: &[Layout], rank: usize) -> Vec<usize> {
+        let is_constant = |layout: &Layout| matches!(self.buffers[layout.buffer].0.home, Some(Source::Constant(_)));
+        let candidates = operands.iter().filter(|layout| layout.dims.len() == rank && !is_constant(layout));
+        let leader = candidates.max_by_key(|layout| (layout.dims.iter().filter(|dim| !dim.is(1)).count(), !layout.order.is_sorted()));
+        leader.map_or_else(|| (0..rank).collect(), |layout| layout.order.clone())
+    }
+
+    fn kernel(&mut self, primitive: Primitive, operands: &[Layout]) -> Task<usize> {
+        let weights = match (&primitive, operands) {
+            (Primitive::MatMul { .. } | Primitive::Conv { .. }, [_, weights, ..]) => match self.as_whole(weights) {
+                Some(Source::Constant(constant)) => Some(constant),
+                _ => None,
+            },
+            _ => None,
+        };
+        let operands = operands.iter().map(|layout| (self.buffers[layout.buffer].0.dtype, layout.dims.len())).collect();
+        let next = self.requests.len();
+        Task::Kernel(*self.requests.entry(Request { primitive, operands, weights }).or_insert(next))
+    }
+
+    /// The position of the last stage, which is made a segment if it is not one.
+    fn open_segment(&mut self) -> (usize, &mut Vec<Step<usize>>, &mut Vec<Check>) {
+        if !matches!(self.stages.last(), Some(Draft::Segment(..))) {
+            self.stages.push(Draft::Segment(Vec::new(), Vec::new()));
+        }
+        let position = self.stages.len() - 1;
+        let Draft::Segment(steps, checks) = &mut self.stages[position] else { unreachable!("one was just added") };
+        (position, steps, checks)
+    }
+
+    fn check(&mut self, difference: Dim, from: &[Dim], to: &[Dim]) {
+        if !difference.is(0) {
+            let check = Check { difference, shapes: [from.to_vec(), to.to_vec()], origin: self.origin.clone() };
+            self.open_segment().2.push(check);
+        }
+    }
+
+    fn allocate(&mut self, dtype: DataType, dims: &[Dim], order: Vec<usize>) -> Layout {
+        let stage = self.open_segment().0;
+        self.buffers.push((Buffer { dtype, dims: dims.to_vec(), home: None }, stage));
+        Layout::packed(self.buffers.len() - 1, dims, order)
+    }
+
+    fn produce(&mut self, task: Task<usize>, inputs: Vec<Layout>, dtype: DataType, dims: &[Dim], order: Vec<usize>) -> Layout {
+        let output = self.allocate(dtype, dims, order);
+        self.step(task, inputs, output.clone());
+        output
+    }
+
+    fn step(&mut self, task: Task<usize>, inputs: Vec<Layout>, output: Layout) {
+        let stage = self.open_segment().0;
+        // The arena is reused by the next segment, so what outlives its own moves to a slot.
+        for input in &inputs {
+            if let (Buffer { home: None, .. }, written) = self.buffers[input.buffer] && written != stage {
+                self.buffers[input.buffer].0.home = Some(Source::Slot(self.slot()));
+            }
+        }
+        let step = Step { task, inputs, output, origin: self.origin.clone() };
+        self.open_segment().1.push(step);
+    }
+
+    fn copy(&mut self, from: &Layout, to: Layout) {
+        let inputs = vec![from.clone()];
+        let task = self.kernel(Primitive::Map(Expr::identity(self.buffers[from.buffer].0.dtype)), &inputs);
+        self.step(task, inputs, to);
+    }
+
+    /// A new buffer with the elements of `from`, in row-major order.
+    fn row_major_copy(&mut self, from: &Layout) -> usize {
+        let to = self.allocate(self.buffers[from.buffer].0.dtype, &from.dims, (0..from.dims.len()).collect());
+        self.copy(from, to.clone());
+        to.buffer
+    }
+
+    fn slot(&mut self) -> usize {
+        self.slots += 1;
+        self.slots - 1
+    }
+
+    /// Records that a value is all of a datum outside the arena.
+    fn define(&mut self, value: Value, source: Source) {
+        let ty = self.graph.type_of(value);
+        let dtype = ty.tensor().map_or(DataType::String, |tensor| tensor.0);
+        self.buffers.push((Buffer { dtype, dims: ty.dims().to_vec(), home: Some(source) }, usize::MAX));
+        self.layouts.insert(value, Layout::row_major(self.buffers.len() - 1, ty.dims()));
+    }
+
+    /// The datum that `layout` is all of, if there is one.
+    fn as_whole(&self, layout: &Layout) -> Option<Source> {
+        let buffer = &self.buffers[layout.buffer].0;
+        buffer.home.filter(|_| buffer.dims == layout.dims && layout.is_row_major())
+    }
+
+    /// Makes a value a datum of its own: by moving its buffer out of the arena if that will do, else by a copy.
+    fn whole(&mut self, value: Value) -> Source {
+        let layout = self.layouts[&value].clone();
+        if let Some(source) = self.as_whole(&layout) {
+            return source;
+        }
+        let (buffer, written) = &self.buffers[layout.buffer];
+        let covers = layout.is_row_major() && Dim::product(&buffer.dims) == Dim::product(&layout.dims);
+        let sizes_known_in_time = buffer.dims == layout.dims || written + 1 == self.stages.len();
+        let buffer = if buffer.home.is_none() && covers && sizes_known_in_time { layout.buffer } else { self.row_major_copy(&layout) };
+        let source = Source::Slot(self.slot());
+        self.buffers[buffer].0 = Buffer { dims: layout.dims.clone(), home: Some(source), ..self.buffers[buffer].0 };
+        self.layouts.insert(value, Layout::row_major(buffer, &layout.dims));
+        source
+    }
+
+    /// The same for an output of the graph, which must outlive the caller's inputs.
+    fn output(&mut self, value: Value) -> Source {
+        if let Source::Input(_) = self.whole(value) {
+            self.call(Callee::Copy, &[value], &[value]);
+        }
+        self.whole(value)
+    }
+
+    fn call(&mut self, callee: Callee, arguments: &[Value], results: &[Value]) {
+        let inputs = arguments.iter().map(|&argument| self.whole(argument)).collect();
+        let input_types = arguments.iter().map(|&argument| self.graph.type_of(argument).clone()).collect();
+        let outputs: Vec<_> = results.iter().map(|&result| (self.slot(), self.graph.type_of(result).clone())).collect();
+        results.iter().zip(&outputs).for_each(|(&result, &(slot, _))| self.define(result, Source::Slot(slot)));
+        self.stages.push(Draft::Call(Call { callee, inputs, input_types, outputs, origin: self.origin.clone() }));
+    }
+
+    /// Builds the kernels and reads the other constants, on all threads.
+    fn finish(self, outputs: Vec<Source>) -> Result<Program> {
+        let Self { graph, machine, buffers, stages, requests, weights, slots, .. } = self;
+        let weight_bytes = weights.iter().map(|weight| weight.count() * weight.dtype().size()).fold(0, usize::saturating_add);
+        machine.check_memory(weight_bytes)?;
+        let mut requests: Vec<_> = requests.into_iter().collect();
+        requests.sort_unstable_by_key(|&(_, number)| number);
+        let isa = if let Kernels::Tuned(isa) = machine.kernels { isa } else { Isa::detect() };
+        let kernels = machine.team.try_map(&requests, |(request, _)| {
+            let weights = request.weights.map(|constant| weights[constant].load()).transpose()?;
+            Kernel::new(&request.primitive, &request.operands, weights.as_ref().map(|array| array.view()), isa).map(Arc::new)
+        })?;
+        let buffers: Vec<_> = buffers.into_iter().map(|(buffer, _)| buffer).collect();
+        let stages: Vec<_> = stages.into_iter().map(|draft| match draft {
+            Draft::Segment(steps, checks) => Stage::Segment(Segment::new(steps, checks, &buffers, &kernels)),
+            Draft::Call(call) => Stage::Call(call),
+        }).collect();
+
+        let mut read: Vec<_> = weights.iter().map(|_| None).collect();
+        let sources = stages.iter().flat_map(|stage| match stage {
+            Stage::Segment(segment) => segment.sources(),
+            Stage::Call(call) => call.inputs.clone(),
+        });
+        for source in sources.chain(outputs.iter().copied()) {
+            if let Source::Constant(constant) = source {
+                read[constant] = Some(&weights[constant]);
+            }
+        }
+        let constants = machine.team.try_map(&read, |weight| weight.map_or(Ok(Datum::Absent), |weight| weight.load().map(Datum::from)))?;
+        let inputs = graph.inputs.iter().map(|&input| graph.type_of(input).clone()).collect();
+        Ok(Program { machine: machine.clone(), inputs, stages, outputs, constants, slots, symbols: graph.symbols, weight_bytes })
+    }
+}

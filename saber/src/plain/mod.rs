@@ -1,0 +1,69 @@
+//! Each primitive written as its definition, one element at a time, for every numeric type.
+//!
+//! These kernels fold constants, run the types that have no tuned kernel, and judge the tuned ones in tests.
+//! They compute in `f64` or `i128`, and allocate nothing up to eight axes.
+
+mod indexing;
+mod products;
+mod reductions;
+mod windows;
+
+use smallvec::SmallVec;
+
+pub(crate) use indexing::resolve_index;
+
+use crate::{Expr, MAX_TERMS, Number, Primitive, Result, View, ViewMut, for_each_index};
+
+/// Runs a primitive on operands that passed [`Primitive::check_types`].
+pub fn run(primitive: &Primitive, operands: &[View<'_>], mut result: ViewMut<'_>) -> Result<()> {
+    let shapes: SmallVec<[_; 16]> = operands.iter().map(View::shape).collect();
+    primitive.check_shapes(&shapes, result.shape())?;
+    let (main, extra) = operands.split_at(primitive.main_operands());
+    let result = &mut result;
+    match primitive {
+        Primitive::Map(expr) => {
+            let mut values = [Number::Int(0); MAX_TERMS];
+            fill(result, |index| expr.evaluate(&mut values, |input| operands[input].get(index)))
+        }
+        Primitive::Reduce { reduction, axes } => reductions::reduce(*reduction, axes, main[0], result),
+        Primitive::Cumulate { function, axis } => reductions::cumulate(*function, *axis, main[0], result),
+        Primitive::Gather { axes } => indexing::gather(axes, main, result),
+        Primitive::Scatter { axes, combine } => indexing::scatter(axes, *combine, main, result),
+        Primitive::MatMul { epilogue } => products::matmul(main, Epilogue::new(epilogue, extra), result),
+        Primitive::Conv { window, groups, epilogue } => {
+            windows::conv(window, *groups, main, Epilogue::new(epilogue, extra), result)
+        }
+        Primitive::Pool { window, pooling } => windows::pool(window, *pooling, main[0], result),
+        Primitive::Softmax { log } => reductions::softmax(*log, main[0], result),
+        Primitive::Norm { centred, epsilon, epilogue } => {
+            reductions::norm(*centred, epsilon.float(), main[0], Epilogue::new(epilogue, extra), result)
+        }
+        Primitive::Attention { scores, zero_nan } => {
+            products::attention(main, Epilogue::new(scores, extra), *zero_nan, result)
+        }
+    }
+}
+
+/// Sets each element of `result` from its index.
+fn fill(result: &mut ViewMut<'_>, mut element: impl FnMut(&[usize]) -> Result<Number>) -> Result<()> {
+    for_each_index(result.shape(), |index| element(index).map(|value| result.set(index, value)))
+}
+
+/// An epilogue with its operands.
+struct Epilogue<'a> {
+    expr: &'a Expr,
+    operands: &'a [View<'a>],
+    values: [Number; MAX_TERMS],
+}
+
+impl<'a> Epilogue<'a> {
+    fn new(expr: &'a Expr, operands: &'a [View<'a>]) -> Self {
+        Self { expr, operands, values: [Number::Int(0); MAX_TERMS] }
+    }
+
+    /// Maps `value`, the plain result at `index` of a primitive on `source`.
+    fn apply(&mut self, source: View<'_>, value: Number, index: &[usize]) -> Result<Number> {
+        let value = source.dtype.cast(value);
+        self.expr.evaluate(&mut self.values, |input| if input == 0 { value } else { self.operands[input - 1].get(index) })
+    }
+}

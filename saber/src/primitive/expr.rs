@@ -1,0 +1,226 @@
+//! Scalar expressions, as lists of typed terms.
+
+use std::cell::RefCell;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Binary, Scalar, Unary};
+use crate::{DataType, Number, Result, ensure};
+
+/// The most terms of one expression.
+pub const MAX_TERMS: usize = 96;
+/// The most inputs of one expression.
+pub const MAX_INPUTS: usize = 12;
+
+/// The position of a term in its expression.
+pub type TermId = usize;
+
+/// One step of an expression. It reads only earlier terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Term {
+    /// An element of the operand of this number.
+    Input(usize),
+    /// A number.
+    Constant(Number),
+    /// A term, converted to this term's type.
+    Cast(TermId),
+    /// A function of one term.
+    Unary(Unary, TermId),
+    /// A function of two terms.
+    Binary(Binary, TermId, TermId),
+    /// The second term where the first is true, else the third.
+    Select(TermId, TermId, TermId),
+}
+
+impl Term {
+    /// The same term on other arguments.
+    pub fn map_arguments(self, mut change: impl FnMut(TermId) -> TermId) -> Self {
+        match self {
+            Self::Input(_) | Self::Constant(_) => self,
+            Self::Cast(x) => Self::Cast(change(x)),
+            Self::Unary(function, x) => Self::Unary(function, change(x)),
+            Self::Binary(function, a, b) => Self::Binary(function, change(a), change(b)),
+            Self::Select(condition, a, b) => Self::Select(change(condition), change(a), change(b)),
+        }
+    }
+
+    /// The terms that it reads.
+    pub fn arguments(self) -> impl Iterator<Item = TermId> {
+        let (arguments, count) = match self {
+            Self::Input(_) | Self::Constant(_) => ([0; 3], 0),
+            Self::Cast(x) | Self::Unary(_, x) => ([x, 0, 0], 1),
+            Self::Binary(_, a, b) => ([a, b, 0], 2),
+            Self::Select(condition, a, b) => ([condition, a, b], 3),
+        };
+        arguments.into_iter().take(count)
+    }
+}
+
+/// A formula for one element. Its last term is the result.
+///
+/// Floats narrower than `f32` are computed with as `f32`, and rounded by a cast or when they are stored.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Expr {
+    terms: Vec<(Term, DataType)>,
+}
+
+impl Expr {
+    /// The expression that `formula` writes over inputs of the given types.
+    pub fn new(inputs: &[DataType], formula: impl for<'a> FnOnce(&[Scalar<'a>]) -> Scalar<'a>) -> Self {
+        let builder = ExprBuilder::default();
+        let inputs: Vec<_> = inputs.iter().enumerate().map(|(number, &dtype)| builder.input(number, dtype)).collect();
+        formula(&inputs).finish()
+    }
+
+    /// Input 0, unchanged.
+    pub fn identity(dtype: DataType) -> Self {
+        Self { terms: vec![(Term::Input(0), dtype)] }
+    }
+
+    /// Whether the result is input 0, unchanged.
+    pub fn is_identity(&self) -> bool {
+        matches!(self.terms[..], [(Term::Input(0), _)])
+    }
+
+    /// The terms and their types.
+    pub fn terms(&self) -> &[(Term, DataType)] {
+        &self.terms
+    }
+
+    /// The term at `id`.
+    pub fn term(&self, id: TermId) -> Term {
+        self.terms[id].0
+    }
+
+    /// The position of the result.
+    pub fn result(&self) -> TermId {
+        self.terms.len() - 1
+    }
+
+    /// The number at `id`, if that term is a constant.
+    pub fn constant(&self, id: TermId) -> Option<f64> {
+        if let Term::Constant(number) = self.term(id) { Some(number.float()) } else { None }
+    }
+
+    /// Whether any term reads the operand of this number.
+    pub fn reads(&self, input: usize) -> bool {
+        self.terms.iter().any(|&(term, _)| term == Term::Input(input))
+    }
+
+    /// Checks every term against operands of the given types, and gives the type of the result.
+    pub fn check(&self, inputs: &[DataType]) -> Result<DataType> {
+        let small = (1..=MAX_TERMS).contains(&self.terms.len()) && inputs.len() <= MAX_INPUTS;
+        ensure!(small, Limit, "an expression has more than {MAX_TERMS} terms or {MAX_INPUTS} inputs");
+        for (id, &(term, dtype)) in self.terms.iter().enumerate() {
+            ensure!(term.arguments().all(|argument| argument < id), Model, "an expression reads a later term");
+            let of = |argument: TermId| self.terms[argument].1;
+            let numeric = || term.arguments().all(|argument| of(argument) != DataType::String);
+            let valid = match term {
+                Term::Input(number) => inputs.get(number) == Some(&dtype),
+                Term::Constant(number) => dtype != DataType::String && dtype.cast(number) == number || number.is_nan() && dtype.is_float(),
+                Term::Cast(_) => numeric() && dtype != DataType::String,
+                Term::Unary(function, x) => numeric() && of(x) == dtype && !(function == Unary::Not && dtype.is_float()),
+                Term::Binary(function, a, b) => {
+                    let bitwise = matches!(function, Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr);
+                    (numeric() || function == Binary::Equal)
+                        && (of(a) == of(b) || function == Binary::Pow)
+                        && !(bitwise && dtype.is_float())
+                        && dtype == if function.compares() { DataType::Bool } else { of(a) }
+                }
+                Term::Select(condition, a, b) => of(condition) == DataType::Bool && of(a) == dtype && of(b) == dtype,
+            };
+            let types = || term.arguments().map(|argument| of(argument).to_string()).collect::<Vec<_>>().join(" and ");
+            ensure!(valid, Type, "cannot compute {} from {}", name(term, dtype), types());
+        }
+        Ok(self.terms[self.result()].1)
+    }
+
+    /// The result for one element. `values` is room for the terms.
+    #[inline]
+    pub fn evaluate(&self, values: &mut [Number; MAX_TERMS], input: impl Fn(usize) -> Number) -> Result<Number> {
+        for (id, &(term, dtype)) in self.terms.iter().enumerate() {
+            let rounded = |value| if dtype.is_float() && dtype.size() < 4 { DataType::F32 } else { dtype }.cast(value);
+            values[id] = match term {
+                Term::Input(number) => input(number),
+                Term::Constant(number) => number,
+                Term::Cast(x) => dtype.cast(values[x]),
+                Term::Unary(function, x) => rounded(function.apply(values[x], dtype)),
+                Term::Binary(function, a, b) => rounded(function.apply(values[a], values[b])?),
+                Term::Select(condition, a, b) => values[if values[condition].is_true() { a } else { b }],
+            };
+        }
+        Ok(values[self.result()])
+    }
+}
+
+fn name(term: Term, dtype: DataType) -> String {
+    match term {
+        Term::Unary(function, _) => format!("{function:?}"),
+        Term::Binary(function, ..) => format!("{function:?}"),
+        Term::Select(..) => "a choice".into(),
+        _ => dtype.to_string(),
+    }
+}
+
+/// Collects the terms of an expression, each once.
+#[derive(Debug, Default)]
+pub struct ExprBuilder {
+    terms: RefCell<Vec<(Term, DataType)>>,
+}
+
+impl ExprBuilder {
+    /// An element of the operand of this number.
+    pub fn input(&self, number: usize, dtype: DataType) -> Scalar<'_> {
+        self.push(Term::Input(number), dtype)
+    }
+
+    /// A number, rounded to `dtype`.
+    pub fn constant(&self, number: impl Into<Number>, dtype: DataType) -> Scalar<'_> {
+        let number = number.into();
+        self.push(Term::Constant(if dtype == DataType::String { number } else { dtype.cast(number) }), dtype)
+    }
+
+    /// Adds a term whose arguments belong to this builder.
+    pub fn push(&self, term: Term, dtype: DataType) -> Scalar<'_> {
+        let mut terms = self.terms.borrow_mut();
+        let id = terms.iter().position(|&known| known == (term, dtype)).unwrap_or(terms.len());
+        if id == terms.len() {
+            terms.push((term, dtype));
+        }
+        Scalar { builder: self, id, dtype }
+    }
+
+    /// Writes `expr` again. Where `replace`, given a term's position and the new earlier terms, has an answer, that
+    /// stands for the term.
+    pub fn rewrite<'a>(
+        &'a self,
+        expr: &Expr,
+        mut replace: impl FnMut(TermId, &[Scalar<'a>]) -> Option<Scalar<'a>>,
+    ) -> Scalar<'a> {
+        let mut written: Vec<Scalar<'a>> = Vec::with_capacity(expr.terms.len());
+        for (id, &(term, dtype)) in expr.terms.iter().enumerate() {
+            let unchanged = || self.push(term.map_arguments(|argument| written[argument].id), dtype);
+            written.push(replace(id, &written).unwrap_or_else(unchanged));
+        }
+        written[expr.result()]
+    }
+
+    /// Writes `expr` with `inputs` for its inputs.
+    pub fn inline<'a>(&'a self, expr: &Expr, inputs: &[Scalar<'a>]) -> Scalar<'a> {
+        self.rewrite(expr, |id, _| if let Term::Input(number) = expr.term(id) { Some(inputs[number]) } else { None })
+    }
+
+    /// The terms that `result` depends on, in an order that depends on the formula alone.
+    pub(super) fn finish(&self, result: TermId) -> Expr {
+        fn keep(all: &[(Term, DataType)], id: TermId, moved: &mut [Option<TermId>], kept: &mut Expr) -> TermId {
+            moved[id].unwrap_or_else(|| {
+                let term = all[id].0.map_arguments(|argument| keep(all, argument, moved, kept));
+                kept.terms.push((term, all[id].1));
+                *moved[id].insert(kept.result())
+            })
+        }
+        let mut kept = Expr { terms: Vec::new() };
+        keep(&self.terms.borrow(), result, &mut vec![None; result + 1], &mut kept);
+        kept
+    }
+}
