@@ -2,8 +2,18 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(target_endian = "big")]
+compile_error!("files are read straight into arrays, which needs a little-endian target");
+
+mod load;
 mod model;
+mod onnx;
+pub mod saved;
+mod storage;
+pub mod tensors;
 mod weight;
 
+pub use load::{Resolver, load, load_bytes};
 pub use model::{Attribute, Attributes, Declared, Function, Graph, Model, Node, Port, Size};
+pub use prost::bytes::Bytes;
 pub use weight::{Source, Weight};

@@ -17,6 +17,8 @@ pub struct Model {
     pub functions: Vec<Function>,
     /// The producer's notes.
     pub metadata: BTreeMap<String, String>,
+    /// Whether it was read from the [saved format](crate::saved).
+    pub saved: bool,
 }
 
 /// Nodes, in the file's order, with the values that enter and leave them.
@@ -95,6 +97,8 @@ pub enum Attribute {
     Float(f32),
     /// A text.
     String(String),
+    /// Opaque bytes. Files do not tell them from a text, so read them back with [`Attribute::bytes`].
+    Bytes(Vec<u8>),
     /// A tensor. Sparse ones are read as dense.
     Tensor(Weight),
     /// A subgraph, which may read the values around it by name.
@@ -109,6 +113,17 @@ pub enum Attribute {
     Strings(Vec<String>),
     /// Inside a function, the caller's attribute of this name.
     Reference(String),
+}
+
+impl Attribute {
+    /// The bytes of [`Attribute::Bytes`], or of the [`Attribute::String`] that they are read as when they are UTF-8.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Bytes(bytes) => Some(bytes),
+            Self::String(text) => Some(text.as_bytes()),
+            _ => None,
+        }
+    }
 }
 
 /// An operator that a model defines by other operators.
