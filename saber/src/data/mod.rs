@@ -2,6 +2,7 @@
 
 mod array;
 mod buffer;
+mod copy;
 mod data_type;
 mod datum;
 mod geometry;
@@ -12,6 +13,7 @@ mod view;
 
 pub use array::Array;
 pub use buffer::Buffer;
+pub use copy::{copy, copy_elements};
 pub use data_type::DataType;
 pub use datum::Datum;
 pub use geometry::{Geometry, MAX_RANK, Shape, Strides, element_count, for_each_index};
