@@ -1,0 +1,87 @@
+//! What every tensor and view tells of its shapes, and lends of its elements.
+
+use std::ops::RangeBounds;
+
+use saber::{DataType, Element, Result};
+
+use super::placement::count_axes;
+use super::{Any, Layout, Memory, MemoryMut, NCHW_C4, Named, TensorBase};
+use crate::{Host, Target};
+
+impl<M: Memory, T: Target, L: Layout> TensorBase<M, T, L> {
+    /// The element type.
+    pub fn dtype(&self) -> DataType {
+        M::Element::DATA_TYPE
+    }
+
+    /// The shape of the storage. A view has that of its parent.
+    pub fn shape(&self) -> &[usize] {
+        &self.placement.shape
+    }
+
+    /// The shape of the region in use.
+    pub fn valid_shape(&self) -> &[usize] {
+        &self.placement.region.shape
+    }
+
+    /// Where the region starts within [`shape`](Self::shape).
+    pub fn offset(&self) -> &[usize] {
+        &self.placement.offset
+    }
+
+    /// The number of elements in [`shape`](Self::shape).
+    pub fn size(&self) -> usize {
+        self.placement.size()
+    }
+
+    /// The number of elements in the region.
+    pub fn valid_size(&self) -> usize {
+        self.placement.region.count()
+    }
+
+    /// The product of these axes of [`shape`](Self::shape).
+    pub fn count(&self, axes: impl RangeBounds<usize>) -> Result<usize> {
+        count_axes(self.shape(), (axes.start_bound().cloned(), axes.end_bound().cloned()))
+    }
+
+    /// The product of these axes of [`valid_shape`](Self::valid_shape).
+    pub fn count_valid(&self, axes: impl RangeBounds<usize>) -> Result<usize> {
+        count_axes(self.valid_shape(), (axes.start_bound().cloned(), axes.end_bound().cloned()))
+    }
+
+    /// The same elements under a layout that fits their shapes.
+    pub(super) fn relabeled<To: Layout>(mut self) -> Result<TensorBase<M, T, To>> {
+        To::ORDER.check(self.shape())?;
+        To::ORDER.check(self.valid_shape())?;
+        self.placement.order = To::ORDER;
+        Ok(TensorBase::assemble(self.memory, self.placement))
+    }
+}
+
+impl<M: Memory, T: Target> TensorBase<M, T, Any> {
+    /// Names the axes, with no copy; an error if the layout has another rank.
+    pub fn cast_layout<To: Named>(self) -> Result<TensorBase<M, T, To>> {
+        self.relabeled()
+    }
+}
+
+impl<M: Memory, T: Target> TensorBase<M, T, NCHW_C4> {
+    /// The number of channels in the region, without the zeros that fill the last block.
+    pub fn channels(&self) -> usize {
+        self.placement.unblocked_shape()[1]
+    }
+}
+
+impl<M: Memory, T: Host, L: Layout> TensorBase<M, T, L> {
+    /// The region as a slice; an error unless it is contiguous in row-major order.
+    pub fn data(&self) -> Result<&[M::Element]> {
+        self.memory.read().into_slice(&self.placement).ok_or_else(|| self.placement.not_contiguous())
+    }
+}
+
+impl<M: MemoryMut, T: Host, L: Layout> TensorBase<M, T, L> {
+    /// [`data`](Self::data) for writing. Storage that is shared with a clone is copied first.
+    pub fn mutable_data(&mut self) -> Result<&mut [M::Element]> {
+        self.memory.write()?.into_slice(&self.placement).ok_or_else(|| self.placement.not_contiguous())
+    }
+}

@@ -1,0 +1,146 @@
+//! A borrowed tensor of any element type, as one call of a net takes it.
+
+use ndarray::{ArrayBase, ArrayView, Data};
+use saber::{DataType, Element, Elements, Result, Shape, Storage};
+
+use super::{Any, DimensionOf, Layout, Memory, ShapeOf, TensorBase, TensorView};
+use crate::{Cpu, Target};
+
+/// A tensor, a view, an `ndarray` array or a `(shape, slice)` pair, with its element type forgotten.
+///
+/// Contiguous elements are borrowed, and others are gathered into a copy. A conversion never fails: the call that takes
+/// the input reports what is wrong with it.
+///
+/// ```
+/// use anakin::{Cpu, Input, Tensor};
+///
+/// let image = Tensor::<Cpu>::zeroed([1, 3, 8, 8])?;
+/// let tokens = vec![101_i64, 2023, 102];
+/// let inputs: [Input; 2] = [(&image).into(), ([1, 3], &tokens).into()];
+/// # Ok::<(), anakin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Input<'a>(Result<(DataType, Shape, Contents<'a>)>);
+
+#[derive(Clone, Debug)]
+enum Contents<'a> {
+    Borrowed(Elements<'a>),
+    Gathered(Storage),
+}
+
+impl<'a> Input<'a> {
+    fn new<T: Target, D: Element, L: Layout>(view: Result<TensorView<'a, T, D, L>>) -> Self {
+        Self(view.and_then(|view| {
+            let contents = match view.memory.clone().into_slice(&view.placement) {
+                Some(values) if !L::ORDER.blocked => Contents::Borrowed(D::erase(values)),
+                _ => Contents::Gathered(view.to_layout::<Any>()?.memory.into_storage()),
+            };
+            Ok((D::DATA_TYPE, view.placement.unblocked_shape(), contents))
+        }))
+    }
+
+    /// The element type, the shape, and the elements in row-major order.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub(crate) fn parts(&self) -> Result<(DataType, &[usize], Elements<'_>)> {
+        let (dtype, shape, contents) = self.0.as_ref().map_err(Clone::clone)?;
+        let elements = match contents {
+            Contents::Borrowed(elements) => *elements,
+            Contents::Gathered(storage) => storage.elements(),
+        };
+        Ok((*dtype, shape, elements))
+    }
+}
+
+impl<'a, T: Target, D: Element, L: Layout> From<TensorView<'a, T, D, L>> for Input<'a> {
+    fn from(view: TensorView<'a, T, D, L>) -> Self {
+        Self::new(Ok(view))
+    }
+}
+
+impl<'a, M: Memory, T: Target, L: Layout> From<&'a TensorBase<M, T, L>> for Input<'a> {
+    fn from(tensor: &'a TensorBase<M, T, L>) -> Self {
+        tensor.view().into()
+    }
+}
+
+impl<'a, D: Element, Dimension: DimensionOf<Any>> From<ArrayView<'a, D, Dimension>> for Input<'a> {
+    fn from(array: ArrayView<'a, D, Dimension>) -> Self {
+        Self::new(TensorView::<Cpu, D, Any>::from_ndarray(array))
+    }
+}
+
+impl<'a, S: Data<Elem: Element>, Dimension: DimensionOf<Any>> From<&'a ArrayBase<S, Dimension>> for Input<'a> {
+    fn from(array: &'a ArrayBase<S, Dimension>) -> Self {
+        array.view().into()
+    }
+}
+
+impl<'a, S: ShapeOf<Any>, D: Element> From<(S, &'a [D])> for Input<'a> {
+    fn from((shape, values): (S, &'a [D])) -> Self {
+        Self::new(TensorView::<Cpu, D, Any>::from_slice(shape, values))
+    }
+}
+
+impl<'a, S: ShapeOf<Any>, D: Element, const N: usize> From<(S, &'a [D; N])> for Input<'a> {
+    fn from((shape, values): (S, &'a [D; N])) -> Self {
+        (shape, values.as_slice()).into()
+    }
+}
+
+impl<'a, S: ShapeOf<Any>, D: Element> From<(S, &'a Vec<D>)> for Input<'a> {
+    fn from((shape, values): (S, &'a Vec<D>)) -> Self {
+        (shape, values.as_slice()).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Axis, Slice, array};
+
+    use super::*;
+    use crate::{ErrorKind, NCHW_C4, Tensor};
+
+    #[test]
+    fn contiguous_elements_are_borrowed() -> Result<()> {
+        let array = array![[1_u8, 2], [3, 4]];
+        let values = array.as_slice().unwrap();
+        let view = TensorView::<Cpu, u8, Any>::from_slice([2, 2], values)?;
+        let inputs: [Input; 6] = [
+            (&view).into(),
+            view.clone().into(),
+            (&array).into(),
+            array.view().into(),
+            ([2, 2], values).into(),
+            (array.shape(), values).into(),
+        ];
+        for input in inputs {
+            let (dtype, shape, elements) = input.parts()?;
+            assert_eq!((dtype, shape), (DataType::U8, &[2, 2][..]));
+            assert!(std::ptr::eq(elements.bytes(), values));
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn other_elements_are_gathered_in_row_major_order() -> Result<()> {
+        let array = array![[1_u8, 2, 3], [4, 5, 6]];
+        let image = Tensor::<Cpu, u8>::from_vec([1, 2, 1, 2], vec![1, 2, 3, 4])?;
+        let blocked = image.to_layout::<NCHW_C4>()?;
+        let cases: [(Input, &[usize], &[u8]); 4] = [
+            (array.t().into(), &[3, 2], &[1, 4, 2, 5, 3, 6]),
+            (array.slice_axis(Axis(1), Slice::new(0, None, 2)).into(), &[2, 2], &[1, 3, 4, 6]),
+            (image.share_sub_buffer([1, 2, 1, 1], [0, 0, 0, 1])?.into(), &[1, 2, 1, 1], &[2, 4]),
+            ((&blocked).into(), &[1, 2, 1, 2], &[1, 2, 3, 4]),
+        ];
+        for (input, shape, values) in cases {
+            let parts = input.parts()?;
+            assert_eq!((parts.1, parts.2.bytes()), (shape, values));
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_slice_that_does_not_fill_its_shape_is_reported_on_use() {
+        assert_eq!(Input::from(([2, 2], &[1.0_f32; 3])).parts().unwrap_err().kind(), ErrorKind::Shape);
+    }
+}
