@@ -1,13 +1,34 @@
-//! A neural-network inference engine.
+//! A neural-network inference engine: load a model into a [`Graph`], make a [`Net`] of it, and feed that [`Tensor`]s.
+//!
+//! ```
+//! use anakin::{Cpu, Fp32, Graph, Net, Tensor};
+//!
+//! let mut graph = Graph::<Cpu, Fp32>::new();
+//! graph.load("examples/classify/model.onnx")?;
+//!
+//! let mut net: Net<Cpu, Fp32> = Net::new(&graph)?;
+//! net.get_in::<f32>("image")?.copy_from(&Tensor::<Cpu>::zeroed([4, 1, 28, 28])?)?;
+//! net.prediction()?;
+//! assert_eq!(net.get_out::<f32>("logits")?.shape(), [4, 10]);
+//! # Ok::<(), anakin::Error>(())
+//! ```
 
 #![forbid(unsafe_code)]
 
+mod graph;
+mod interface;
+mod modes;
+mod net;
 mod target;
 mod tensor;
 
+pub use graph::Graph;
 pub use half::{bf16, f16};
+pub use modes::*;
 pub use ndarray;
-pub use saber::{DataType, Element, Error, ErrorKind, Result};
+pub use net::{Net, Options, Outputs};
+pub use parser::{Declared, Port, Size};
+pub use saber::{Array, DataType, Datum, Element, Error, ErrorKind, Result};
 pub use target::*;
 pub use tensor::*;
 

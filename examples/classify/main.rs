@@ -32,7 +32,7 @@ fn classify(picture: &Path) -> Result<(), Box<dyn Error>> {
     graph.load_static(MODEL)?;
     let mut net: Net<Cpu, Fp32> = Net::new(&graph)?;
     let outputs = net.run(&[("image", ([1, 1, SIDE, SIDE], pixels.as_slice()).into())])?;
-    let logits = outputs.get::<f32>("logits")?.to_vec();
+    let logits = outputs.get::<f32>("logits")?.to_vec()?;
 
     let mut ranking: Vec<_> = softmax(&logits).into_iter().zip(CLASSES).collect();
     ranking.sort_by(|a, b| b.0.total_cmp(&a.0));

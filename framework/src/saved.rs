@@ -23,7 +23,9 @@ const MOST_SYMBOLS: u32 = 1 << 24;
 #[derive(Serialize, Deserialize)]
 enum Record {
     /// The first node of each graph. It reads the outputs.
-    Graph { symbols: u32 },
+    Graph {
+        symbols: u32,
+    },
     Input(Type),
     Constant,
     Op(Op),
@@ -48,7 +50,10 @@ pub fn encode(graph: &Graph) -> parser::Graph {
         attributes.insert(RECORD.into(), Attribute::Bytes(bytes));
         parser::Node { domain: DOMAIN.into(), operator: "Primitive".into(), attributes, ..Default::default() }
     };
-    let mut nodes = vec![parser::Node { inputs: names(&graph.outputs), ..named(Record::Graph { symbols: graph.symbols }, Attributes::new()) }];
+    let mut nodes = vec![parser::Node {
+        inputs: names(&graph.outputs),
+        ..named(Record::Graph { symbols: graph.symbols }, Attributes::new())
+    }];
     for node in &graph.nodes {
         let mut types: Vec<_> = node.outputs.iter().map(|&output| graph.type_of(output).clone()).collect();
         let subgraph = |name: &str, graph: parser::Graph| (name.to_owned(), Attribute::Graph(graph));
@@ -58,11 +63,15 @@ pub fn encode(graph: &Graph) -> parser::Graph {
             Work::Op(op) => (Record::Op(op.clone()), Attributes::new()),
             Work::Measure(symbols) => (Record::Measure(symbols.clone()), Attributes::new()),
             Work::Host(name, attributes) => (Record::Host(name.clone(), types), attributes.clone()),
-            Work::If(branches) => (Record::If(types), [subgraph("then", encode(&branches[0])), subgraph("else", encode(&branches[1]))].into()),
+            Work::If(branches) => (
+                Record::If(types),
+                [subgraph("then", encode(&branches[0])), subgraph("else", encode(&branches[1]))].into(),
+            ),
             Work::Loop { body, carried } => (Record::Loop(*carried, types), [subgraph("body", encode(body))].into()),
-            Work::Deferred(region) => {
-                (Record::Deferred(region.opsets.clone(), region.needs.clone()), [subgraph("region", region.graph.clone())].into())
-            }
+            Work::Deferred(region) => (
+                Record::Deferred(region.opsets.clone(), region.needs.clone()),
+                [subgraph("region", region.graph.clone())].into(),
+            ),
         };
         let (name, inputs, outputs) = (node.origin.to_string(), names(&node.inputs), names(&node.outputs));
         nodes.push(parser::Node { name, inputs, outputs, ..named(record, attributes) });
@@ -72,13 +81,18 @@ pub fn encode(graph: &Graph) -> parser::Graph {
 
 /// The graph that [`encode`] was given.
 pub fn decode(encoded: &parser::Graph) -> Result<Graph> {
-    let Some((Record::Graph { symbols }, head)) = encoded.nodes.first().map(|head| record(head).map(|record| (record, head))).transpose()? else {
+    let Some((Record::Graph { symbols }, head)) =
+        encoded.nodes.first().map(|head| record(head).map(|record| (record, head))).transpose()?
+    else {
         bail!(Format, "a saved graph has no head");
     };
     ensure!(symbols <= MOST_SYMBOLS, Limit, "a saved graph has more than {MOST_SYMBOLS} symbols");
     let (mut builder, mut scope) = (Builder::with_symbols(symbols), HashMap::new());
     let find = |scope: &HashMap<&str, Value>, names: &[String]| {
-        names.iter().map(|name| scope.get(name.as_str()).copied().ok_or_else(|| error!(Format, "a saved value is undefined"))).collect::<Result<Vec<_>>>()
+        names
+            .iter()
+            .map(|name| scope.get(name.as_str()).copied().ok_or_else(|| error!(Format, "a saved value is undefined")))
+            .collect::<Result<Vec<_>>>()
     };
     for node in &encoded.nodes[1..] {
         builder.origin = node.name.as_str().into();
@@ -93,11 +107,7 @@ pub fn decode(encoded: &parser::Graph) -> Result<Graph> {
 }
 
 fn record(node: &parser::Node) -> Result<Record> {
-    let bytes = match node.attributes.get(RECORD) {
-        Some(Attribute::Bytes(bytes)) => bytes,
-        Some(Attribute::String(text)) => text.as_bytes(),
-        _ => &[],
-    };
+    let bytes = node.attributes.get(RECORD).and_then(Attribute::bytes).unwrap_or_default();
     ciborium::from_reader(bytes).map_err(|cause| error!(Format, "a saved node cannot be read: {cause}"))
 }
 
@@ -112,7 +122,9 @@ fn work(node: &parser::Node) -> Result<(Work, Vec<Type>)> {
             let own = node.attributes.iter().filter(|(name, _)| *name != RECORD);
             (Work::Host(name, own.map(|(name, value)| (name.clone(), value.clone())).collect()), types)
         }
-        Record::If(types) if inputs >= 1 => (Work::If(Box::new([decode(settings.get("then")?)?, decode(settings.get("else")?)?])), types),
+        Record::If(types) if inputs >= 1 => {
+            (Work::If(Box::new([decode(settings.get("then")?)?, decode(settings.get("else")?)?])), types)
+        }
         Record::Loop(carried, types) if carried <= types.len() && carried + 2 <= inputs => {
             (Work::Loop { body: Box::new(decode(settings.get("body")?)?), carried }, types)
         }

@@ -15,5 +15,6 @@ mod weight;
 
 pub use load::{Resolver, load, load_bytes};
 pub use model::{Attribute, Attributes, Declared, Function, Graph, Model, Node, Port, Size};
+pub use onnx::element_type;
 pub use prost::bytes::Bytes;
 pub use weight::{Source, Weight};

@@ -1,7 +1,8 @@
 //! A borrowed tensor of any element type, as one call of a net takes it.
 
+use framework::execute::Feed;
 use ndarray::{ArrayBase, ArrayView, Data};
-use saber::{DataType, Element, Elements, Result, Shape, Storage};
+use saber::{DataType, Datum, Element, Elements, Result, Shape, Storage};
 
 use super::{Any, DimensionOf, Layout, Memory, ShapeOf, TensorBase, TensorView};
 use crate::{Cpu, Target};
@@ -20,7 +21,13 @@ use crate::{Cpu, Target};
 /// # Ok::<(), anakin::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Input<'a>(Result<(DataType, Shape, Contents<'a>)>);
+pub struct Input<'a>(Given<'a>);
+
+#[derive(Clone, Debug)]
+enum Given<'a> {
+    Tensor(Result<(DataType, Shape, Contents<'a>)>),
+    Datum(&'a Datum),
+}
 
 #[derive(Clone, Debug)]
 enum Contents<'a> {
@@ -30,24 +37,33 @@ enum Contents<'a> {
 
 impl<'a> Input<'a> {
     fn new<T: Target, D: Element, L: Layout>(view: Result<TensorView<'a, T, D, L>>) -> Self {
-        Self(view.and_then(|view| {
+        Self(Given::Tensor(view.and_then(|view| {
             let contents = match view.memory.clone().into_slice(&view.placement) {
                 Some(values) if !L::ORDER.blocked => Contents::Borrowed(D::erase(values)),
                 _ => Contents::Gathered(view.to_layout::<Any>()?.memory.into_storage()),
             };
             Ok((D::DATA_TYPE, view.placement.unblocked_shape(), contents))
-        }))
+        })))
     }
 
-    /// The element type, the shape, and the elements in row-major order.
-    #[cfg_attr(not(test), expect(dead_code))]
-    pub(crate) fn parts(&self) -> Result<(DataType, &[usize], Elements<'_>)> {
-        let (dtype, shape, contents) = self.0.as_ref().map_err(Clone::clone)?;
+    /// What the engine reads.
+    pub(crate) fn feed(&self) -> Result<Feed<'_>> {
+        let (dtype, shape, contents) = match &self.0 {
+            Given::Tensor(tensor) => tensor.as_ref().map_err(Clone::clone)?,
+            Given::Datum(datum) => return Ok(Feed::Datum(datum)),
+        };
         let elements = match contents {
             Contents::Borrowed(elements) => *elements,
             Contents::Gathered(storage) => storage.elements(),
         };
-        Ok((*dtype, shape, elements))
+        Ok(Feed::Tensor(*dtype, shape, elements))
+    }
+}
+
+/// Sequences, optionals, and the element types that Rust lacks are given as a [`Datum`].
+impl<'a> From<&'a Datum> for Input<'a> {
+    fn from(datum: &'a Datum) -> Self {
+        Self(Given::Datum(datum))
     }
 }
 
@@ -114,7 +130,7 @@ mod tests {
             (array.shape(), values).into(),
         ];
         for input in inputs {
-            let (dtype, shape, elements) = input.parts()?;
+            let (dtype, shape, elements) = input.feed()?.tensor()?;
             assert_eq!((dtype, shape), (DataType::U8, &[2, 2][..]));
             assert!(std::ptr::eq(elements.bytes(), values));
         }
@@ -133,7 +149,7 @@ mod tests {
             ((&blocked).into(), &[1, 2, 1, 2], &[1, 2, 3, 4]),
         ];
         for (input, shape, values) in cases {
-            let parts = input.parts()?;
+            let parts = input.feed()?.tensor()?;
             assert_eq!((parts.1, parts.2.bytes()), (shape, values));
         }
         Ok(())
@@ -141,6 +157,6 @@ mod tests {
 
     #[test]
     fn a_slice_that_does_not_fill_its_shape_is_reported_on_use() {
-        assert_eq!(Input::from(([2, 2], &[1.0_f32; 3])).parts().unwrap_err().kind(), ErrorKind::Shape);
+        assert_eq!(Input::from(([2, 2], &[1.0_f32; 3])).feed().unwrap_err().kind(), ErrorKind::Shape);
     }
 }

@@ -92,7 +92,6 @@ impl<T: Target, D: Element, L: Layout> Default for Tensor<T, D, L> {
     }
 }
 
-#[cfg_attr(not(test), expect(dead_code))]
 impl<T: Target, D: Element> Tensor<T, D, Any> {
     /// Takes over the storage of `array`, which must hold `D`.
     pub(crate) fn from_array(array: Array) -> Result<Self> {

@@ -98,7 +98,6 @@ impl<'a, T: Host, D: Element, L: Layout> TensorViewMut<'a, T, D, L> {
 
 impl<'a, T: Target, D: Element> TensorView<'a, T, D, Any> {
     /// Borrows elements that are of type `D` and fill `shape`. It allocates nothing up to eight axes.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub(crate) fn from_elements(shape: &[usize], elements: Elements<'a>) -> Self {
         Self::assemble(Borrowed::Run(D::read(elements)), Placement::trusted(Any::ORDER, shape))
     }

@@ -87,7 +87,8 @@ impl Builder {
         loop {
             let mut inner = Inner::default();
             inner.builder.origin = self.origin.clone();
-            let mut inputs = [DataType::I64, DataType::Bool].map(|dtype| inner.input(&Type::fixed(dtype, &[]))).to_vec();
+            let mut inputs =
+                [DataType::I64, DataType::Bool].map(|dtype| inner.input(&Type::fixed(dtype, &[]))).to_vec();
             inputs.extend(types.iter().map(|ty| inner.input(ty)));
             inputs.extend(captured.iter().map(|&value| inner.capture(self, value)));
             let outputs = body(&mut inner.builder, &inputs)?;
@@ -99,7 +100,10 @@ impl Builder {
                 let mut next = inner.outward(value, self);
                 if let Type::Tensor(_, dims) = &mut next {
                     // A size that is known to vary already covers whatever comes next.
-                    dims.iter_mut().zip(ty.dims()).filter(|(_, dim)| varying.contains(*dim)).for_each(|(to, dim)| *to = dim.clone());
+                    dims.iter_mut()
+                        .zip(ty.dims())
+                        .filter(|(_, dim)| varying.contains(*dim))
+                        .for_each(|(to, dim)| *to = dim.clone());
                 }
                 widened.push(ty.join(&next, || {
                     varying.push(self.unknown_size());
@@ -113,7 +117,8 @@ impl Builder {
             for &value in stacked {
                 types.push(match inner.outward(value, self) {
                     Type::Tensor(dtype, dims) => {
-                        let sizes = dims.into_iter().map(|dim| if dim.known().is_some() { dim } else { self.unknown_size() });
+                        let sizes =
+                            dims.into_iter().map(|dim| if dim.known().is_some() { dim } else { self.unknown_size() });
                         let sizes = sizes.collect();
                         Type::Tensor(dtype, [vec![self.unknown_size()], sizes].concat())
                     }

@@ -53,7 +53,8 @@ impl Builder {
         let shape = dims.iter().map(Dim::fixed).collect::<Option<Vec<_>>>()?;
         let weights = inputs.iter().map(|&input| self.as_weight(input).cloned()).collect::<Option<Vec<_>>>()?;
         let (count, read) = (shape.iter().product::<usize>(), weights.iter().map(Weight::count).max().unwrap_or(0));
-        let budget = if matches!(op, Op::Concat(_)) { read.saturating_mul(inputs.len()).min(1 << 28) } else { 2 * read };
+        let budget =
+            if matches!(op, Op::Concat(_)) { read.saturating_mul(inputs.len()).min(1 << 28) } else { 2 * read };
         if !op.is_settled() || count > budget.max(BUDGET) {
             return None;
         }

@@ -111,7 +111,12 @@ impl Builder {
         self.graph.types.extend(types);
         self.producers.resize(self.graph.types.len(), self.graph.nodes.len());
         let outputs: Vec<_> = (first..self.graph.types.len()).map(Value).collect();
-        self.graph.nodes.push(Node { work, inputs: inputs.to_vec(), outputs: outputs.clone(), origin: self.origin.clone() });
+        self.graph.nodes.push(Node {
+            work,
+            inputs: inputs.to_vec(),
+            outputs: outputs.clone(),
+            origin: self.origin.clone(),
+        });
         outputs
     }
 

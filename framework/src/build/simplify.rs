@@ -12,10 +12,15 @@ impl Builder {
             return self.simplify_map(expr, inputs, result);
         }
         let Some(&x) = inputs.first() else { return Ok(None) };
+        if let Op::Compute(primitive) = op {
+            return self.widen(primitive, inputs);
+        }
         let changes_nothing = match op {
             Op::Reshape(_) | Op::Expand(_) | Op::Pad(_) => self.type_of(x) == result,
             Op::Transpose(order) => order.is_sorted(),
-            Op::Slice(spans) => self.type_of(x) == result && spans.iter().all(|span| span.start.is(0) && span.step == 1),
+            Op::Slice(spans) => {
+                self.type_of(x) == result && spans.iter().all(|span| span.start.is(0) && span.step == 1)
+            }
             Op::Concat(_) => inputs.len() == 1,
             _ => false,
         };
@@ -27,6 +32,22 @@ impl Builder {
             }
             _ => Ok(None),
         }
+    }
+
+    /// Arithmetic on half-size floats is done in `f32`, which is more exact and has tuned kernels.
+    fn widen(&mut self, primitive: &Primitive, operands: &[Value]) -> Result<Option<Value>> {
+        let narrow = self.dtype(operands[0]);
+        let only_moves =
+            matches!(primitive, Primitive::Gather { .. } | Primitive::Scatter { .. } | Primitive::Attention { .. });
+        if !matches!(narrow, DataType::F16 | DataType::Bf16)
+            || only_moves
+            || primitive.epilogue().is_some_and(|expr| !expr.is_identity())
+        {
+            return Ok(None);
+        }
+        let wide = operands.iter().map(|&operand| self.cast(operand, DataType::F32)).collect::<Result<Vec<_>>>()?;
+        let result = self.compute(primitive.clone().with_epilogue(Expr::identity(DataType::F32)), &wide)?;
+        Ok(Some(if self.dtype(result) == DataType::F32 { self.cast(result, narrow)? } else { result }))
     }
 
     /// Writes one-element constants into the expression, and drops inputs that are repeated or not read.
@@ -52,7 +73,8 @@ impl Builder {
 
     /// The only element of a numeric constant.
     pub fn as_number(&self, value: Value) -> Option<Number> {
-        let weight = self.as_weight(value).filter(|weight| weight.count() == 1 && weight.dtype() != DataType::String)?;
+        let weight =
+            self.as_weight(value).filter(|weight| weight.count() == 1 && weight.dtype() != DataType::String)?;
         weight.load().ok()?.numbers().next()
     }
 }

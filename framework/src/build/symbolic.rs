@@ -42,15 +42,20 @@ impl Builder {
         let elements = match op {
             Op::Compute(Primitive::Map(expr)) => {
                 let mut elements = Vec::new();
-                let input = |n: usize, index: &[usize]| contents[n][Geometry::dense(&shapes[n]).position(index)].clone();
-                for_each_index(&shape, |index| apply(expr, |n| input(n, index)).map(|e| elements.push(e)).ok_or(())).ok()?;
+                let input =
+                    |n: usize, index: &[usize]| contents[n][Geometry::dense(&shapes[n]).position(index)].clone();
+                for_each_index(&shape, |index| apply(expr, |n| input(n, index)).map(|e| elements.push(e)).ok_or(()))
+                    .ok()?;
                 elements
             }
-            Op::Compute(Primitive::Reduce { reduction: Reduction::Product, .. }) if shape.iter().all(|&size| size == 1) => {
+            Op::Compute(Primitive::Reduce { reduction: Reduction::Product, .. })
+                if shape.iter().all(|&size| size == 1) =>
+            {
                 vec![Dim::product(&contents[0])]
             }
             Op::Compute(Primitive::Gather { .. }) => {
-                let indices = inputs[1..].iter().map(|&index| self.as_weight(index)?.load().ok()).collect::<Option<_>>()?;
+                let indices =
+                    inputs[1..].iter().map(|&index| self.as_weight(index)?.load().ok()).collect::<Option<_>>()?;
                 rearrange(op, &contents[..1], &shapes, indices, &shape).ok()?
             }
             Op::Compute(_) => return None,
@@ -61,9 +66,16 @@ impl Builder {
 }
 
 /// Runs an op that only moves elements on their positions, to see where each one goes.
-fn rearrange(op: &Op, contents: &[Vec<Dim>], shapes: &[Vec<usize>], indices: Vec<Array>, result: &[usize]) -> Result<Vec<Dim>> {
+fn rearrange(
+    op: &Op,
+    contents: &[Vec<Dim>],
+    shapes: &[Vec<usize>],
+    indices: Vec<Array>,
+    result: &[usize],
+) -> Result<Vec<Dim>> {
     let mut positions = 0_i64..;
-    let numbered = shapes[..contents.len()].iter().map(|shape| Array::from_numbers(DataType::I64, shape, &mut positions));
+    let numbered =
+        shapes[..contents.len()].iter().map(|shape| Array::from_numbers(DataType::I64, shape, &mut positions));
     let inputs = numbered.chain(indices.into_iter().map(Ok)).collect::<Result<Vec<_>>>()?;
     let moved = evaluate(op, &inputs, &Type::fixed(DataType::I64, result), &Bindings::default(), Kernels::Plain)?;
     let all = contents.concat();

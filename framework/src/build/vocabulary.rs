@@ -37,7 +37,11 @@ impl Builder {
     }
 
     /// The same for a number of inputs that is not fixed.
-    pub fn map_all(&mut self, inputs: &[Value], formula: impl for<'a> FnOnce(&[Scalar<'a>]) -> Scalar<'a>) -> Result<Value> {
+    pub fn map_all(
+        &mut self,
+        inputs: &[Value],
+        formula: impl for<'a> FnOnce(&[Scalar<'a>]) -> Scalar<'a>,
+    ) -> Result<Value> {
         let types = inputs.iter().map(|&input| Ok(self.type_of(input).tensor()?.0)).collect::<Result<Vec<_>>>()?;
         self.compute(Primitive::Map(Expr::new(&types, formula)), inputs)
     }
@@ -160,6 +164,9 @@ impl Builder {
 
     /// Divides the last axis by its root mean square, after subtracting its mean if `centred`.
     pub fn norm(&mut self, x: Value, centred: bool, epsilon: f64) -> Result<Value> {
-        self.compute(Primitive::Norm { centred, epsilon: epsilon.into(), epilogue: Expr::identity(self.dtype(x)) }, &[x])
+        self.compute(
+            Primitive::Norm { centred, epsilon: epsilon.into(), epilogue: Expr::identity(self.dtype(x)) },
+            &[x],
+        )
     }
 }

@@ -30,7 +30,10 @@ impl State {
                 let (dtype, shape, elements) = input(0).tensor()?;
                 let fits = dtype.is_integer() && shape.iter().product::<usize>() == symbols.len();
                 ensure!(fits, Shape, "expected {} integers, found {dtype} {shape:?}", symbols.len());
-                symbols.iter().enumerate().for_each(|(i, &symbol)| bindings.set(symbol, dtype.load(elements.bytes(), i).i64()));
+                symbols
+                    .iter()
+                    .enumerate()
+                    .for_each(|(i, &symbol)| bindings.set(symbol, dtype.load(elements.bytes(), i).i64()));
             }
             Callee::Op(op) => {
                 let arrays = owned_inputs()?.iter().map(|datum| datum.tensor().cloned()).collect::<Result<Vec<_>>>()?;
@@ -39,11 +42,17 @@ impl State {
             }
             Callee::Host(function, attributes) => {
                 for (_, ty) in &call.outputs {
-                    if let Ok((dtype, dims)) = ty.tensor() && let Ok(shape) = bindings.shape(dims) {
+                    if let Ok((dtype, dims)) = ty.tensor()
+                        && let Ok(shape) = bindings.shape(dims)
+                    {
                         machine.check_memory(shape.iter().product::<usize>() * dtype.size())?;
                     }
                 }
-                let results = function(&HostCall { inputs: &owned_inputs()?, settings: Settings::new(attributes), count: self.count })?;
+                let results = function(&HostCall {
+                    inputs: &owned_inputs()?,
+                    settings: Settings::new(attributes),
+                    count: self.count,
+                })?;
                 self.count += 1;
                 expect_outputs(call, results.len())?;
                 call.outputs.iter().zip(results).for_each(|((slot, _), result)| data.slots[*slot] = result);
@@ -79,5 +88,8 @@ pub(super) fn expect_outputs(call: &Call, count: usize) -> Result<()> {
 
 fn take_outputs(call: &Call, runner: &Runner, slots: &mut [Datum]) -> Result<()> {
     expect_outputs(call, runner.outputs().len())?;
-    call.outputs.iter().zip(runner.outputs()).try_for_each(|((slot, _), result)| Feed::Datum(result).copy_to(&mut slots[*slot]))
+    call.outputs
+        .iter()
+        .zip(runner.outputs())
+        .try_for_each(|((slot, _), result)| Feed::Datum(result).copy_to(&mut slots[*slot]))
 }

@@ -30,7 +30,8 @@ impl Assumption {
             (Self::Nothing, _) => true,
             (Self::Type(ty), Feed::Datum(datum @ (Datum::Sequence(_) | Datum::Absent))) => *ty == Type::of(datum),
             (Self::Type(Type::Tensor(expected, dims)), _) => feed.tensor().is_ok_and(|(dtype, shape, _)| {
-                let sizes_fit = dims.iter().zip(shape).all(|(dim, &size)| dim.fixed().is_none_or(|fixed| fixed == size));
+                let sizes_fit =
+                    dims.iter().zip(shape).all(|(dim, &size)| dim.fixed().is_none_or(|fixed| fixed == size));
                 dtype == *expected && dims.len() == shape.len() && sizes_fit
             }),
             (Self::Value(value), Feed::Datum(datum)) => value == datum,
@@ -61,7 +62,8 @@ pub(super) fn runner<'r>(
     call: &Call,
     data: &Data<'_, '_>,
 ) -> Result<&'r mut Runner> {
-    let fits = |known: &Specialization| known.assumptions.iter().zip(&call.inputs).all(|(a, &input)| a.holds(data.get(input)));
+    let fits =
+        |known: &Specialization| known.assumptions.iter().zip(&call.inputs).all(|(a, &input)| a.holds(data.get(input)));
     let start = || {
         let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
         let mut found = shared.iter().find(|known| fits(known)).cloned();
@@ -79,19 +81,26 @@ fn specialize(region: &Region, call: &Call, data: &Data<'_, '_>) -> Result<Speci
     let machine = Machine { depth: data.program.machine.depth + 1, ..data.program.machine.clone() };
     ensure!(machine.depth <= DEEPEST, Limit, "more than {DEEPEST} operators in a row depend on values of the run");
     let (mut inner, mut assumptions, mut given) = (Inner::default(), Vec::new(), Vec::new());
-    for (((port, &need), &source), outer) in region.graph.inputs.iter().zip(&region.needs).zip(&call.inputs).zip(&call.input_types) {
+    for (((port, &need), &source), outer) in
+        region.graph.inputs.iter().zip(&region.needs).zip(&call.inputs).zip(&call.input_types)
+    {
         let datum = data.get(source).to_datum()?;
         let is_constant = matches!(source, Source::Constant(_));
         let (value, assumption) = match &datum {
             Datum::Tensor(array) if is_constant || need == Need::Elements => {
                 inner.builder.graph_input(Type::Unknown);
-                (inner.builder.weight(array.clone()), if is_constant { Assumption::Nothing } else { Assumption::Value(datum) })
+                (
+                    inner.builder.weight(array.clone()),
+                    if is_constant { Assumption::Nothing } else { Assumption::Value(datum) },
+                )
             }
             _ => {
                 let value = match outer {
                     Type::Tensor(..) if need == Need::Rank => inner.input(outer),
                     _ => {
-                        let free = |size: &_| if need == Need::Rank { inner.builder.unknown_size() } else { Clone::clone(size) };
+                        let free = |size: &_| {
+                            if need == Need::Rank { inner.builder.unknown_size() } else { Clone::clone(size) }
+                        };
                         let ty = Type::of(&datum).map_dims(free);
                         inner.builder.graph_input(ty)
                     }

@@ -62,7 +62,9 @@ impl<'a> Feed<'a> {
     /// Copies into `slot`, reusing its memory.
     fn copy_to(self, slot: &mut Datum) -> Result<()> {
         match self.tensor() {
-            Ok((dtype, shape, Elements::Bytes(bytes))) => recycle(slot, dtype, shape)?.bytes_mut()?.copy_from_slice(bytes),
+            Ok((dtype, shape, Elements::Bytes(bytes))) => {
+                recycle(slot, dtype, shape)?.bytes_mut()?.copy_from_slice(bytes)
+            }
             _ => *slot = self.to_datum()?,
         }
         Ok(())

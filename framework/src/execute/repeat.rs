@@ -29,9 +29,17 @@ impl Stack {
             (self.dtype, self.shape) = (Some(array.dtype()), [0].iter().chain(array.shape()).copied().collect());
         }
         let fits = self.dtype == Some(array.dtype()) && self.shape[1..] == *array.shape();
-        ensure!(fits, Shape, "iterations give the shapes {:?} and {:?} for one output", &self.shape[1..], array.shape());
+        ensure!(
+            fits,
+            Shape,
+            "iterations give the shapes {:?} and {:?} for one output",
+            &self.shape[1..],
+            array.shape()
+        );
         self.shape[0] += 1;
-        self.bytes.try_reserve(array.bytes().len()).map_err(|_| error!(Limit, "a loop's output does not fit in memory"))?;
+        self.bytes
+            .try_reserve(array.bytes().len())
+            .map_err(|_| error!(Limit, "a loop's output does not fit in memory"))?;
         match array.elements() {
             Elements::Bytes(bytes) => self.bytes.extend_from_slice(bytes),
             Elements::Strings(strings) => self.strings.extend_from_slice(strings),
@@ -42,16 +50,24 @@ impl Stack {
     /// With no iterations, the result has those sizes of `expected` that are known, and 0 for the others.
     fn copy_to(&mut self, expected: &Type, slot: &mut Datum) -> Result<()> {
         let dtype = self.dtype.unwrap_or_else(|| {
-            self.shape = [0].into_iter().chain(expected.dims().iter().skip(1).map(|dim| dim.fixed().unwrap_or(0))).collect();
+            self.shape =
+                [0].into_iter().chain(expected.dims().iter().skip(1).map(|dim| dim.fixed().unwrap_or(0))).collect();
             expected.tensor().map_or(DataType::F32, |tensor| tensor.0)
         });
-        let elements = if dtype == DataType::String { Elements::Strings(&self.strings) } else { Elements::Bytes(&self.bytes) };
+        let elements =
+            if dtype == DataType::String { Elements::Strings(&self.strings) } else { Elements::Bytes(&self.bytes) };
         Feed::Tensor(dtype, &self.shape, elements).copy_to(slot)
     }
 }
 
 /// The carried values live in the slots of the loop's own outputs.
-pub(super) fn run(call: &Call, carried: usize, body: &mut Runner, stacks: &mut Vec<Stack>, data: &mut Data<'_, '_>) -> Result<()> {
+pub(super) fn run(
+    call: &Call,
+    carried: usize,
+    body: &mut Runner,
+    stacks: &mut Vec<Stack>,
+    data: &mut Data<'_, '_>,
+) -> Result<()> {
     expect_outputs(call, body.outputs().len().wrapping_sub(1))?;
     let (kept, stacked) = call.outputs.split_at(carried);
     let (count, mut goes_on) = (data.get(call.inputs[0]).number()?.i64(), data.get(call.inputs[1]).number()?.is_true());

@@ -25,8 +25,15 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub(super) fn run(&mut self, segment: &Segment, cache: &mut Recent<Ready>, bindings: &Bindings, data: &mut Data<'_, '_>) -> Result<()> {
-        let matches = |ready: &Ready| segment.symbols.iter().zip(&ready.binding.key).all(|(&s, &value)| bindings.get(s) == value);
+    pub(super) fn run(
+        &mut self,
+        segment: &Segment,
+        cache: &mut Recent<Ready>,
+        bindings: &Bindings,
+        data: &mut Data<'_, '_>,
+    ) -> Result<()> {
+        let matches =
+            |ready: &Ready| segment.symbols.iter().zip(&ready.binding.key).all(|(&s, &value)| bindings.get(s) == value);
         let Ready { binding, settled } = cache.find_or(matches, || self.prepare(segment, bindings, data))?;
         for (slot, dtype, shape) in &binding.slots {
             recycle(&mut data.slots[*slot], *dtype, shape)?;
@@ -41,7 +48,13 @@ impl Memory {
         };
         for (time, step) in binding.steps.iter().map(timed).collect::<Result<Vec<_>>>()?.iter().zip(&binding.steps) {
             if let Action::Kernel(kernel) = &step.action {
-                log::trace!("{:.2} µs, {}: {kernel}", time.as_secs_f64() * 1e6, step.origin);
+                let [arithmetic, traffic] =
+                    [kernel.multiply_adds(), kernel.bytes()].map(|amount| amount as f64 / time.as_secs_f64() / 1e9);
+                log::trace!(
+                    "{:9.2} µs {arithmetic:6.1} GMAC/s {traffic:6.1} GB/s  {kernel}, {}",
+                    time.as_secs_f64() * 1e6,
+                    step.origin
+                );
             }
         }
         Ok(())
@@ -67,9 +80,17 @@ impl Memory {
 }
 
 /// `block` is the arena or, for a step of the setup, the settled memory.
-fn run_step(step: &BoundStep, block: &mut [u8], settled: &[u8], scratch: &mut [u8], data: &mut Data<'_, '_>) -> Result<()> {
+fn run_step(
+    step: &BoundStep,
+    block: &mut [u8],
+    settled: &[u8],
+    scratch: &mut [u8],
+    data: &mut Data<'_, '_>,
+) -> Result<()> {
     let Place::Source(Source::Slot(slot)) = step.output else {
-        let (Place::Arena(range) | Place::Settled(range)) = &step.output else { unreachable!("only slots can be written") };
+        let (Place::Arena(range) | Place::Settled(range)) = &step.output else {
+            unreachable!("only slots can be written")
+        };
         let (before, rest) = block.split_at_mut(range.start);
         let (output, after) = rest.split_at_mut(range.len());
         let around = |read: &Range<usize>| match read.start.checked_sub(range.end) {
@@ -97,9 +118,17 @@ fn run_step(step: &BoundStep, block: &mut [u8], settled: &[u8], scratch: &mut [u
     result
 }
 
-fn act<'a>(step: &BoundStep, place: impl Fn(&Place) -> &'a [u8], output: &mut [u8], scratch: &mut [u8], data: &'a Data<'_, '_>) -> Result<()> {
+fn act<'a>(
+    step: &BoundStep,
+    place: impl Fn(&Place) -> &'a [u8],
+    output: &mut [u8],
+    scratch: &mut [u8],
+    data: &'a Data<'_, '_>,
+) -> Result<()> {
     match &step.action {
-        Action::Write(dtype, elements) => elements.iter().enumerate().for_each(|(i, &value)| dtype.store(output, i, value.into())),
+        Action::Write(dtype, elements) => {
+            elements.iter().enumerate().for_each(|(i, &value)| dtype.store(output, i, value.into()))
+        }
         Action::Iota => (0..output.len() / 8).for_each(|i| DataType::I64.store(output, i, i.into())),
         Action::Kernel(kernel) => {
             let bytes = |input: &Place| match input {

@@ -77,7 +77,7 @@ impl Atom {
             Self::Max(parts) => both(parts, i128::max),
             Self::Quotient([a, b]) => match (a.bounds(), &b.0) {
                 (bounds, Form::Fixed(divisor @ 1..)) => bounds.map(|bound| bound.div_euclid(*divisor)),
-                ([0.., high], _) if b.is_nonnegative() => [0, high],
+                ([low, high], _) if low >= 0 && b.is_nonnegative() => [0, high],
                 _ => [i64::MIN.into(), i64::MAX.into()],
             },
         }
@@ -86,8 +86,12 @@ impl Atom {
     fn evaluate(&self, bindings: &Bindings) -> Result<i128> {
         let of = |dim: &Dim| dim.evaluate_wide(bindings);
         match self {
-            Self::Symbol(symbol) => bindings.get(*symbol).map(Into::into).ok_or_else(|| error!(Model, "a size is undefined")),
-            Self::Quotient([a, b]) => floor_divide(of(a)?, of(b)?).ok_or_else(|| error!(Shape, "a size is divided by zero")),
+            Self::Symbol(symbol) => {
+                bindings.get(*symbol).map(Into::into).ok_or_else(|| error!(Model, "a size is undefined"))
+            }
+            Self::Quotient([a, b]) => {
+                floor_divide(of(a)?, of(b)?).ok_or_else(|| error!(Shape, "a size is divided by zero"))
+            }
             Self::Min([a, b]) => Ok(of(a)?.min(of(b)?)),
             Self::Max([a, b]) => Ok(of(a)?.max(of(b)?)),
             Self::Broadcast(parts) => parts.iter().try_fold(1, |joint, part| match of(part)? {
@@ -233,7 +237,8 @@ impl Dim {
         match &self.0 {
             Form::Fixed(value) => Ok(*value),
             Form::Polynomial(polynomial) => polynomial.terms.iter().try_fold(0, |sum: i128, (atoms, coefficient)| {
-                let multiply = |product: i128, atom: &Atom| Result::<_>::Ok(product.saturating_mul(atom.evaluate(bindings)?));
+                let multiply =
+                    |product: i128, atom: &Atom| Result::<_>::Ok(product.saturating_mul(atom.evaluate(bindings)?));
                 Ok(sum.saturating_add(atoms.iter().try_fold(*coefficient, multiply)?))
             }),
         }
@@ -242,7 +247,8 @@ impl Dim {
     /// The two in ascending order if that is known; else in the order that makes equal pairs equal.
     fn ordered(&self, other: Self) -> Result<[Self; 2], [Self; 2]> {
         let [low, high] = (&other - self).bounds();
-        let pair = |ascending: bool| if ascending { [self.clone(), other.clone()] } else { [other.clone(), self.clone()] };
+        let pair =
+            |ascending: bool| if ascending { [self.clone(), other.clone()] } else { [other.clone(), self.clone()] };
         if low >= 0 || high <= 0 { Ok(pair(low >= 0)) } else { Err(pair(*self < other)) }
     }
 
@@ -304,11 +310,14 @@ impl Dim {
         {
             return Self(Form::Fixed(quotient));
         }
-        let [(factors, scale)] = &Terms::from(divisor.clone())[..] else { return Atom::Quotient([self, divisor]).into() };
+        let [(factors, scale)] = &Terms::from(divisor.clone())[..] else {
+            return Atom::Quotient([self, divisor]).into();
+        };
         let (mut whole, mut rest) = (Terms::new(), Terms::new());
         for (atoms, coefficient) in Terms::from(self) {
             let mut left = atoms.clone();
-            let cancels = factors.iter().all(|factor| left.iter().position(|a| a == factor).map(|i| left.remove(i)).is_some());
+            let cancels =
+                factors.iter().all(|factor| left.iter().position(|a| a == factor).map(|i| left.remove(i)).is_some());
             match coefficient.checked_div_euclid(*scale).zip(coefficient.checked_rem_euclid(*scale)) {
                 Some((quotient, remainder)) if cancels && (remainder == 0 || atoms.is_empty()) => {
                     whole.push((left, quotient));

@@ -60,7 +60,11 @@ pub fn evaluate(op: &Op, inputs: &[Array], result: &Type, bindings: &Bindings, k
         }
         Op::Pad(amounts) => {
             let (mut result, mut inside) = (Array::zeroed(dtype, &shape)?, Geometry::dense(&shape));
-            paste(View { geometry: &Geometry::default().broadcast(&shape)?, ..inputs[1].view() }, &inside, &mut result)?;
+            paste(
+                View { geometry: &Geometry::default().broadcast(&shape)?, ..inputs[1].view() },
+                &inside,
+                &mut result,
+            )?;
             for (axis, [before, _]) in amounts.iter().enumerate() {
                 inside = inside.narrowed(axis, bindings.size(before)?, inputs[0].shape()[axis]);
             }

@@ -13,7 +13,12 @@ impl Op {
         let (dtype, dims) = self.result(&inputs)?;
         ensure!(dims.len() <= MAX_RANK, Limit, "a tensor would have {} axes; the limit is {MAX_RANK}", dims.len());
         let dims = dims.iter().map(Dim::as_size).collect::<Result<Vec<_>>>()?;
-        element_count(&dims.iter().map(|dim| dim.known().map_or(1, |size| size.try_into().unwrap_or(usize::MAX))).collect::<Vec<_>>())?;
+        element_count(
+            &dims
+                .iter()
+                .map(|dim| dim.known().map_or(1, |size| size.try_into().unwrap_or(usize::MAX)))
+                .collect::<Vec<_>>(),
+        )?;
         Ok(Type::Tensor(dtype, dims))
     }
 
@@ -25,7 +30,11 @@ impl Op {
             }
             (Self::Iota(size), []) => (DataType::I64, vec![size.clone()]),
             (Self::Reshape(target), &[(dtype, dims)]) => {
-                ensure!(!Dim::product(dims).differs(&Dim::product(target)), Shape, "cannot reshape {dims:?} to {target:?}");
+                ensure!(
+                    !Dim::product(dims).differs(&Dim::product(target)),
+                    Shape,
+                    "cannot reshape {dims:?} to {target:?}"
+                );
                 (dtype, target.clone())
             }
             (Self::Transpose(order), &[(dtype, dims)]) => {
@@ -41,7 +50,8 @@ impl Op {
                 let mut joined = first.to_vec();
                 for &(other, dims) in &inputs[1..] {
                     ensure!(other == dtype, Type, "cannot join {dtype} and {other}");
-                    let fits = dims.len() == first.len() && (0..dims.len()).all(|i| i == *axis || !dims[i].differs(&joined[i]));
+                    let fits = dims.len() == first.len()
+                        && (0..dims.len()).all(|i| i == *axis || !dims[i].differs(&joined[i]));
                     ensure!(fits, Shape, "cannot join {first:?} and {dims:?} along axis {axis}");
                     for (i, (joint, dim)) in joined.iter_mut().zip(dims).enumerate() {
                         if i == *axis {
@@ -58,11 +68,14 @@ impl Op {
                 (dtype, dims.iter().zip(amounts).map(|(dim, [before, after])| dim + before + after).collect())
             }
             (Self::Compute(primitive), _) => {
-                let dtype = primitive.check_types(&inputs.iter().map(|(dtype, dims)| (*dtype, dims.len())).collect::<Vec<_>>())?;
+                let dtype = primitive
+                    .check_types(&inputs.iter().map(|(dtype, dims)| (*dtype, dims.len())).collect::<Vec<_>>())?;
                 let shapes: Vec<_> = inputs.iter().map(|input| input.1).collect();
                 let result = computed_dims(primitive, &shapes)?;
                 let fixed = |dims: &[Dim]| dims.iter().map(Dim::fixed).collect::<Option<Vec<_>>>();
-                if let Some((shapes, result)) = shapes.iter().map(|dims| fixed(dims)).collect::<Option<Vec<_>>>().zip(fixed(&result)) {
+                if let Some((shapes, result)) =
+                    shapes.iter().map(|dims| fixed(dims)).collect::<Option<Vec<_>>>().zip(fixed(&result))
+                {
                     primitive.check_shapes(&shapes.iter().map(Vec::as_slice).collect::<Vec<_>>(), &result)?;
                 }
                 (dtype, result)
@@ -104,7 +117,9 @@ fn computed_dims(primitive: &Primitive, shapes: &[&[Dim]]) -> Result<Vec<Dim>> {
 }
 
 fn product(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>> {
-    let ([left @ .., rows, depth], [right @ .., same, columns]) = (a, b) else { bail!(Shape, "a matrix needs two axes") };
+    let ([left @ .., rows, depth], [right @ .., same, columns]) = (a, b) else {
+        bail!(Shape, "a matrix needs two axes")
+    };
     ensure!(!depth.differs(same), Shape, "cannot multiply {a:?} by {b:?}");
     Ok([broadcast(&[left, right])?, vec![rows.clone(), columns.clone()]].concat())
 }
@@ -115,7 +130,11 @@ fn windowed(window: &Window, x: &[Dim], channels: &Dim) -> Vec<Dim> {
         let Padding::Explicit(amounts) = &window.padding else { return size.div_ceil(stride) };
         let [before, after] = amounts[axis];
         let room = size + before + after - window.span(axis);
-        if window.ceil { (room.div_ceil(stride) + 1).at_most((size + before).div_ceil(stride)) } else { room / stride + 1 }
+        if window.ceil {
+            (room.div_ceil(stride) + 1).at_most((size + before).div_ceil(stride))
+        } else {
+            room / stride + 1
+        }
     });
     [x[0].clone(), channels.clone()].into_iter().chain(windows).collect()
 }

@@ -147,7 +147,8 @@ impl Graph {
         self.inputs.iter().chain(&self.outputs).for_each(|value| used[value.0] = true);
         let mut live = vec![false; self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate().rev() {
-            live[index] = node.outputs.iter().any(|v| used[v.0]) || definitions[index].iter().any(|s| needed.contains(s));
+            live[index] =
+                node.outputs.iter().any(|v| used[v.0]) || definitions[index].iter().any(|s| needed.contains(s));
             if live[index] {
                 node.inputs.iter().for_each(|value| used[value.0] = true);
                 needed.extend(&mentions[index]);

@@ -1,6 +1,6 @@
 //! Integers that only the run knows, and their values during one.
 
-use saber::{Datum, DataType, Result, Shape, element_count, ensure, error};
+use saber::{DataType, Datum, Result, Shape, element_count, ensure, error};
 use serde::{Deserialize, Serialize};
 
 use super::{Dim, Type};

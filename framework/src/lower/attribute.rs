@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use parser::{Attribute, Attributes, Declared, Weight};
-use saber::{Result, error};
+use saber::{DataType, Result, error};
 
 /// A Rust type that an attribute can be read as.
 pub trait FromAttribute<'a>: Sized {
@@ -33,6 +33,7 @@ readers! {
     i64, "an integer": Attribute::Int(value) => Some(*value);
     usize, "an integer that is not negative": Attribute::Int(value) => (*value).try_into().ok();
     bool, "an integer": Attribute::Int(value) => Some(*value != 0);
+    DataType, "a supported element type": Attribute::Int(code) => parser::element_type((*code).try_into().ok()?).ok();
     f64, "a float": Attribute::Float(value) => Some((*value).into());
     &'a str, "a string": Attribute::String(value) => Some(value);
     Vec<i64>, "a list of integers": Attribute::Ints(values) => Some(values.clone());

@@ -14,7 +14,7 @@ use parser::{Declared, Node, Port};
 use saber::{Error, Result, bail, ensure, error};
 
 pub use attribute::{FromAttribute, Settings};
-pub use names::{captures, for_each_node};
+pub use names::{captures, for_each_node, needed_nodes};
 pub use operator::Operator;
 
 use crate::build::Builder;
@@ -78,7 +78,9 @@ impl Lowering<'_> {
             let captured_values = captured.iter().map(|&name| (name, scope[name])).collect();
             match Operator::lower(self, builder, node, inputs, captured_values) {
                 Ok(outputs) => {
-                    scope.extend(node.outputs.iter().map(String::as_str).zip(outputs).filter(|(name, _)| !name.is_empty()));
+                    scope.extend(
+                        node.outputs.iter().map(String::as_str).zip(outputs).filter(|(name, _)| !name.is_empty()),
+                    );
                 }
                 Err(Stop::Failed(error)) => return Err(error.within(describe(node))),
                 Err(Stop::Needs(needs)) => {
@@ -92,7 +94,12 @@ impl Lowering<'_> {
             }
         }
         deferred.finish(self, builder, graph, &mut scope);
-        let find = |port: &Port| scope.get(port.name.as_str()).copied().ok_or_else(|| error!(Model, "no node gives the output {:?}", port.name));
+        let find = |port: &Port| {
+            scope
+                .get(port.name.as_str())
+                .copied()
+                .ok_or_else(|| error!(Model, "no node gives the output {:?}", port.name))
+        };
         graph.outputs.iter().map(find).collect()
     }
 
@@ -158,8 +165,15 @@ impl<'g> Deferred<'g> {
     }
 
     /// Adds the region as one node, which gives those outputs of `graph` that are still missing from `scope`.
-    fn finish(self, lowering: Lowering<'_>, builder: &mut Builder, graph: &'g parser::Graph, scope: &mut HashMap<&'g str, Value>) {
-        let outputs: Vec<_> = graph.outputs.iter().map(|port| port.name.as_str()).filter(|name| self.defines.contains(name)).collect();
+    fn finish(
+        self,
+        lowering: Lowering<'_>,
+        builder: &mut Builder,
+        graph: &'g parser::Graph,
+        scope: &mut HashMap<&'g str, Value>,
+    ) {
+        let outputs: Vec<_> =
+            graph.outputs.iter().map(|port| port.name.as_str()).filter(|name| self.defines.contains(name)).collect();
         let Some(first) = self.nodes.first() else { return };
         builder.origin = format!("the region from {}", describe(first)).into();
         let port = |name: &&str| Port { name: (*name).to_owned(), declared: Declared::Unknown };

@@ -12,7 +12,9 @@ pub(super) fn label(node: &Node) -> &str {
 }
 
 fn subgraphs(node: &Node) -> impl Iterator<Item = &Graph> {
-    node.attributes.values().filter_map(|attribute| if let Attribute::Graph(graph) = attribute { Some(graph) } else { None })
+    node.attributes
+        .values()
+        .filter_map(|attribute| if let Attribute::Graph(graph) = attribute { Some(graph) } else { None })
 }
 
 /// Visits the nodes of `graph` and of its subgraphs.
@@ -27,13 +29,24 @@ pub fn for_each_node<'g>(graph: &'g Graph, visit: &mut impl FnMut(&'g Node)) {
 pub fn captures(node: &Node) -> Vec<&str> {
     let mut captured = BTreeSet::new();
     for graph in subgraphs(node) {
-        let own = graph.inputs.iter().map(|port| &port.name).chain(graph.initializers.iter().map(|(name, _)| name));
-        let own: HashSet<&str> = own.chain(graph.nodes.iter().flat_map(|node| &node.outputs)).map(String::as_str).collect();
+        let own: HashSet<_> =
+            given_names(graph).chain(graph.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str)).collect();
         let reads = graph.nodes.iter().flat_map(|node| node.inputs.iter().map(String::as_str).chain(captures(node)));
         let reads = reads.chain(graph.outputs.iter().map(|port| port.name.as_str()));
         captured.extend(reads.filter(|name| !name.is_empty() && !own.contains(name)));
     }
     captured.into_iter().collect()
+}
+
+/// The nodes of a main graph that its outputs depend on.
+pub fn needed_nodes(graph: &Graph) -> Result<Vec<&Node>> {
+    let given: HashSet<_> = given_names(graph).collect();
+    Ok(schedule(graph, |name| given.contains(name))?.into_iter().map(|(node, _)| node).collect())
+}
+
+/// The inputs and initializers.
+fn given_names(graph: &Graph) -> impl Iterator<Item = &str> {
+    graph.inputs.iter().map(|port| port.name.as_str()).chain(graph.initializers.iter().map(|(name, _)| name.as_str()))
 }
 
 /// The nodes that the outputs depend on, each with its captures, in the file's order as far as that can be run.
@@ -47,7 +60,8 @@ pub(super) fn schedule(graph: &Graph, is_given: impl Fn(&str) -> bool) -> Result
     }
     let mut captured: Vec<_> = graph.nodes.iter().map(captures).collect();
     let (mut readers, mut waits) = (vec![Vec::new(); graph.nodes.len()], vec![None; graph.nodes.len()]);
-    let mut unvisited: Vec<_> = graph.outputs.iter().filter_map(|port| producers.get(port.name.as_str()).copied()).collect();
+    let mut unvisited: Vec<_> =
+        graph.outputs.iter().filter_map(|port| producers.get(port.name.as_str()).copied()).collect();
     while let Some(index) = unvisited.pop() {
         if waits[index].is_some() {
             continue;

@@ -46,7 +46,8 @@ impl<'a> Operator<'a> {
     ) -> Lowered<Vec<Value>> {
         let lower = lowering.operators.lowering(&node.domain, &node.operator);
         let lower = lower.ok_or_else(|| error!(Unsupported, "the operator is not supported"))?;
-        let inputs = inputs.into_iter().map(|value| Input { value, read: false.into(), read_as_sizes: false }).collect();
+        let inputs =
+            inputs.into_iter().map(|value| Input { value, read: false.into(), read_as_sizes: false }).collect();
         let (version, settings) = (lowering.version(node)?, Settings::new(&node.attributes));
         let mut op = Self { lowering, builder, node, version, settings, inputs, captured };
         let outputs = lower(&mut op)?;
@@ -133,7 +134,8 @@ impl<'a> Operator<'a> {
         let value = self.input(position)?;
         let dtype = self.dtype(value);
         ensure!(dtype.is_integer(), Type, "input {position} must hold integers, not {dtype}");
-        let count = Dim::product(&self.dims(value)).fixed().ok_or_else(|| Stop::Needs(vec![(position, Need::Sizes)]))?;
+        let count =
+            Dim::product(&self.dims(value)).fixed().ok_or_else(|| Stop::Needs(vec![(position, Need::Sizes)]))?;
         ensure!(count <= MOST_SIZES, Limit, "input {position} holds {count} sizes; the limit is {MOST_SIZES}");
         if self.as_weight(value).is_some() {
             return Ok(self.ints(position)?.into_iter().map(Dim::from).collect());
@@ -150,7 +152,9 @@ impl<'a> Operator<'a> {
 
     fn needs_sizes(&self) -> Stop {
         let present = self.inputs.iter().enumerate().filter(|(_, input)| input.value.is_some());
-        Stop::Needs(present.map(|(i, input)| (i, if input.read_as_sizes { Need::Elements } else { Need::Sizes })).collect())
+        Stop::Needs(
+            present.map(|(i, input)| (i, if input.read_as_sizes { Need::Elements } else { Need::Sizes })).collect(),
+        )
     }
 
     /// An attribute that must be there.
@@ -179,13 +183,21 @@ impl<'a> Operator<'a> {
     }
 
     /// Calls a host function, whose outputs have the given types. It is folded if its inputs are small constants.
-    pub fn host(&mut self, name: &str, attributes: Attributes, inputs: &[Value], types: Vec<Type>) -> Result<Vec<Value>> {
+    pub fn host(
+        &mut self,
+        name: &str,
+        attributes: Attributes,
+        inputs: &[Value],
+        types: Vec<Type>,
+    ) -> Result<Vec<Value>> {
         let function = self.lowering.operators.host_function(name)?;
         let small = |value: &Value| self.as_weight(*value).filter(|weight| weight.count() <= HOST_FOLD_BUDGET);
-        let constants = inputs.iter().map(|input| Some(Datum::from(small(input)?.load().ok()?))).collect::<Option<Vec<_>>>();
+        let constants =
+            inputs.iter().map(|input| Some(Datum::from(small(input)?.load().ok()?))).collect::<Option<Vec<_>>>();
         let bounded = |ty: &Type| matches!(ty, Type::Tensor(_, dims) if Dim::product(dims).fixed().is_none_or(|count| count <= HOST_FOLD_BUDGET));
         if let Some(constants) = constants.filter(|_| types.iter().all(bounded))
-            && let Ok(outputs) = function(&HostCall { inputs: &constants, settings: Settings::new(&attributes), count: 0 })
+            && let Ok(outputs) =
+                function(&HostCall { inputs: &constants, settings: Settings::new(&attributes), count: 0 })
         {
             return outputs.iter().map(|output| Ok(self.weight(output.tensor()?.clone()))).collect();
         }
@@ -193,9 +205,19 @@ impl<'a> Operator<'a> {
     }
 
     /// Calls a host function on every run, as a random one must be.
-    pub fn unfolded_host(&mut self, name: &str, attributes: Attributes, inputs: &[Value], types: Vec<Type>) -> Result<Vec<Value>> {
+    pub fn unfolded_host(
+        &mut self,
+        name: &str,
+        attributes: Attributes,
+        inputs: &[Value],
+        types: Vec<Type>,
+    ) -> Result<Vec<Value>> {
         self.lowering.operators.host_function(name)?;
-        ensure!(types.iter().all(|ty| ty.dims().len() <= MAX_RANK), Limit, "a tensor would have more than {MAX_RANK} axes");
+        ensure!(
+            types.iter().all(|ty| ty.dims().len() <= MAX_RANK),
+            Limit,
+            "a tensor would have more than {MAX_RANK} axes"
+        );
         Ok(self.builder.push(Work::Host(name.to_owned(), attributes), inputs, types))
     }
 
@@ -211,10 +233,23 @@ impl<'a> Operator<'a> {
         let captured: Vec<_> = self.captured.iter().map(|&(name, _)| name).collect();
         Ok(move |builder: &mut Builder, values: &[Value]| {
             let (inputs, outer) = values.split_at(values.len().saturating_sub(captured.len()));
-            ensure!(inputs.len() == graph.inputs.len(), Model, "a subgraph takes {} inputs, not {}", graph.inputs.len(), inputs.len());
-            let own = |name: &str| graph.initializers.iter().any(|(own, _)| own == name) || graph.nodes.iter().any(|node| node.outputs.iter().any(|own| own == name));
+            ensure!(
+                inputs.len() == graph.inputs.len(),
+                Model,
+                "a subgraph takes {} inputs, not {}",
+                graph.inputs.len(),
+                inputs.len()
+            );
+            let own = |name: &str| {
+                graph.initializers.iter().any(|(own, _)| own == name)
+                    || graph.nodes.iter().any(|node| node.outputs.iter().any(|own| own == name))
+            };
             let outer = captured.iter().copied().zip(outer.iter().copied()).filter(|(name, _)| !own(name));
-            lowering.lower(builder, graph, outer.chain(graph.inputs.iter().map(|port| port.name.as_str()).zip(inputs.iter().copied())))
+            lowering.lower(
+                builder,
+                graph,
+                outer.chain(graph.inputs.iter().map(|port| port.name.as_str()).zip(inputs.iter().copied())),
+            )
         })
     }
 }

@@ -20,7 +20,10 @@ pub(super) fn axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
 
 impl Operator<'_> {
     /// `formula` on each element of the first `N` inputs, broadcast.
-    pub fn elementwise<const N: usize>(&mut self, formula: impl for<'a> FnOnce([Scalar<'a>; N]) -> Scalar<'a>) -> Lowered {
+    pub fn elementwise<const N: usize>(
+        &mut self,
+        formula: impl for<'a> FnOnce([Scalar<'a>; N]) -> Scalar<'a>,
+    ) -> Lowered {
         let inputs = (0..N).map(|position| self.input(position)).collect::<Lowered<Vec<_>>>()?;
         Ok(self.map::<N>(std::array::from_fn(|i| inputs[i]), formula)?)
     }

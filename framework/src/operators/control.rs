@@ -14,7 +14,9 @@ pub(super) fn register(table: &mut Domain<'_>) {
 fn branch(op: &mut Operator<'_>) -> Lowered<Vec<Value>> {
     let (condition, captured) = (op.input(0)?, op.captured());
     let (then, otherwise) = (op.subgraph("then_branch")?, op.subgraph("else_branch")?);
-    let lower = |graph: &mut _, captured: &[Value], taken| if taken { then(graph, captured) } else { otherwise(graph, captured) };
+    let lower = |graph: &mut _, captured: &[Value], taken| {
+        if taken { then(graph, captured) } else { otherwise(graph, captured) }
+    };
     if op.as_weight(condition).is_some() {
         let known = op.as_number(condition);
         ensure!(known.is_some(), Shape, "the condition must be one boolean, not {}", op.type_of(condition));
@@ -29,5 +31,7 @@ fn repeat(op: &mut Operator<'_>) -> Lowered<Vec<Value>> {
     let (endless, always) = (op.scalar(DataType::I64, i64::MAX)?, op.scalar(DataType::Bool, true)?);
     let carried = (2..op.input_count()).map(|position| op.datum(position)).collect::<saber::Result<Vec<_>>>()?;
     let (body, captured) = (op.subgraph("body")?, op.captured());
-    Ok(op.repeat([count.unwrap_or(endless), condition.unwrap_or(always)], &carried, &captured, |graph, inputs| body(graph, inputs))?)
+    Ok(op.repeat([count.unwrap_or(endless), condition.unwrap_or(always)], &carried, &captured, |graph, inputs| {
+        body(graph, inputs)
+    })?)
 }

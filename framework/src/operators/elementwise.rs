@@ -1,6 +1,6 @@
 //! Operators that compute each element by itself.
 
-use saber::{Scalar, error};
+use saber::Scalar;
 
 use super::table::Domain;
 use crate::lower::{Lowered, Operator};
@@ -30,7 +30,8 @@ fn pow(op: &mut Operator<'_>) -> Lowered {
 
 fn clip(op: &mut Operator<'_>) -> Lowered {
     let mut x = op.input(0)?;
-    let bounds: [(_, _, for<'a> fn([Scalar<'a>; 2]) -> Scalar<'a>); 2] = [("min", 1, |[x, low]| x.max(low)), ("max", 2, |[x, high]| x.min(high))];
+    let bounds: [(_, _, for<'a> fn([Scalar<'a>; 2]) -> Scalar<'a>); 2] =
+        [("min", 1, |[x, low]| x.max(low)), ("max", 2, |[x, high]| x.min(high))];
     for (attribute, input, bound) in bounds {
         let dtype = op.dtype(x);
         let limit = op.optional_attr::<f64>(attribute)?.map(|limit| op.scalar(dtype, limit)).transpose()?;
@@ -42,8 +43,7 @@ fn clip(op: &mut Operator<'_>) -> Lowered {
 }
 
 fn cast(op: &mut Operator<'_>) -> Lowered {
-    let to = op.attr("to")?;
-    let dtype = parser::data_type(to).map_err(|_| error!(Unsupported, "element type {to} is not supported"))?;
+    let dtype = op.attr("to")?;
     op.ignore(&["saturate"]);
     op.elementwise(|[x]| x.cast(dtype))
 }

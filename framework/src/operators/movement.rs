@@ -32,7 +32,11 @@ fn expand(op: &mut Operator<'_>) -> Lowered {
 fn slice(op: &mut Operator<'_>) -> Lowered {
     let x = op.input(0)?;
     let mut bounds = |attribute, input| -> Lowered<Vec<Dim>> {
-        if op.version() < 10 { Ok(op.attr::<Vec<i64>>(attribute)?.into_iter().map(Dim::from).collect()) } else { op.sizes(input) }
+        if op.version() < 10 {
+            Ok(op.attr::<Vec<i64>>(attribute)?.into_iter().map(Dim::from).collect())
+        } else {
+            op.sizes(input)
+        }
     };
     let (starts, ends) = (bounds("starts", 1)?, bounds("ends", 2)?);
     let sliced = axes(&op.ints_from("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect()), op.rank(x))?;

@@ -75,7 +75,11 @@ pub struct Domain<'a> {
 
 impl Domain<'_> {
     /// Adds an operator, or replaces the one of that name.
-    pub fn add<O: Outputs>(&mut self, name: &str, lower: impl Fn(&mut Operator<'_>) -> Lowered<O> + Send + Sync + 'static) {
+    pub fn add<O: Outputs>(
+        &mut self,
+        name: &str,
+        lower: impl Fn(&mut Operator<'_>) -> Lowered<O> + Send + Sync + 'static,
+    ) {
         self.lowerings.insert(name.to_owned(), Arc::new(move |op| lower(op).map(O::into_values)));
     }
 
@@ -105,6 +109,9 @@ impl Operators {
     }
 
     pub(crate) fn host_function(&self, name: &str) -> Result<HostFunction> {
-        self.host_functions.get(name).cloned().ok_or_else(|| error!(Unsupported, "the host function {name:?} is not registered"))
+        self.host_functions
+            .get(name)
+            .cloned()
+            .ok_or_else(|| error!(Unsupported, "the host function {name:?} is not registered"))
     }
 }

@@ -52,7 +52,9 @@ fn activation(expr: &Expr, id: TermId) -> Option<(Unary, TermId)> {
         Term::Binary(Binary::Add, a, b) => {
             let erf = [(a, b), (b, a)].into_iter().find(|&(_, one)| expr.constant(one) == Some(1.0))?.0;
             let Term::Unary(Unary::Erf, scaled) = expr.term(erf) else { return None };
-            let fits = |&x: &TermId| Product::of(expr, scaled, x).is(FRAC_1_SQRT_2, &[x]) && Product::of(expr, id, x).is(0.5, &[x, gate]);
+            let fits = |&x: &TermId| {
+                Product::of(expr, scaled, x).is(FRAC_1_SQRT_2, &[x]) && Product::of(expr, id, x).is(0.5, &[x, gate])
+            };
             expr.term(scaled).arguments().find(fits).map(|x| (Unary::Gelu, x))
         }
         _ => None,
@@ -63,7 +65,9 @@ fn activation(expr: &Expr, id: TermId) -> Option<(Unary, TermId)> {
 pub(super) fn recognize_activations(graph: &mut Rewriter, value: Value) -> Option<Value> {
     let (expr, operands) = graph.as_map(value)?;
     let builder = ExprBuilder::default();
-    let better = builder.rewrite(expr, |id, written| activation(expr, id).map(|(function, x)| written[x].unary(function))).finish();
+    let better = builder
+        .rewrite(expr, |id, written| activation(expr, id).map(|(function, x)| written[x].unary(function)))
+        .finish();
     let operands = Some(operands.to_vec()).filter(|_| better != *expr)?;
     graph.compute(Primitive::Map(better), &operands).ok()
 }

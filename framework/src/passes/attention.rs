@@ -15,13 +15,20 @@ fn plain_product(graph: &Rewriter, value: Value) -> Option<[Value; 2]> {
 /// `softmax(f(query × keys)) × values`, where `f` is any map, and NaN weights may be turned into zero.
 pub(super) fn recognize_attention(graph: &mut Rewriter, value: Value) -> Option<Value> {
     let [weights, values] = plain_product(graph, value)?;
-    let guarded = graph.matches(weights, |[w]| w.is_nan().select(w.constant(0.0), w)).filter(|_| graph.is_private(weights));
-    let (Primitive::Softmax { log: false }, operands) = graph.private_primitive(guarded.map_or(weights, |[w]| w))? else { return None };
-    let scores = Some(operands[0]).filter(|&scores| graph.is_private(scores))?;
+    let guarded =
+        graph.matches(weights, |[w]| w.is_nan().select(w.constant(0.0), w)).filter(|_| graph.is_private(weights));
+    let (Primitive::Softmax { log: false }, operands) = graph.private_primitive(guarded.map_or(weights, |[w]| w))?
+    else {
+        return None;
+    };
+    let scores =
+        Some(operands[0]).filter(|&scores| graph.is_private(scores) && graph.dtype(scores) == saber::DataType::F32)?;
 
     let unchanged = |value: Value| Formula { expr: Expr::identity(graph.dtype(value)), operands: vec![value] };
-    let map = Formula::of_map(graph, scores).unwrap_or_else(|| unchanged(scores));
-    let private_product = |&operand: &Value| Some((operand, plain_product(graph, operand).filter(|_| graph.is_private(operand))?));
+    let map =
+        Formula::of_map(graph, scores).filter(|map| map.expr.computes_in_f32()).unwrap_or_else(|| unchanged(scores));
+    let private_product =
+        |&operand: &Value| Some((operand, plain_product(graph, operand).filter(|_| graph.is_private(operand))?));
     let (product, [query, keys]) = map.operands.iter().find_map(private_product)?;
     let Formula { expr, operands } = map.around(graph, product, &unchanged(product), true);
 

@@ -1,6 +1,6 @@
 //! Joins a map with what comes before it, so that the value between them is never stored.
 
-use saber::{Expr, ExprBuilder, Primitive};
+use saber::{DataType, Expr, ExprBuilder, Primitive};
 
 use super::Rewriter;
 use crate::graph::Value;
@@ -18,28 +18,40 @@ impl Formula {
 
     /// The epilogue of a primitive whose main operands hold `sums`' element type. `sums` stands for its input 0.
     pub(super) fn of_epilogue(primitive: &Primitive, operands: &[Value], sums: Value) -> Option<Self> {
-        Some(Self { expr: primitive.epilogue()?.clone(), operands: [&[sums], &operands[primitive.main_operands()..]].concat() })
+        Some(Self {
+            expr: primitive.epilogue()?.clone(),
+            operands: [&[sums], &operands[primitive.main_operands()..]].concat(),
+        })
     }
 
     /// This formula with `inner` in place of its operand `value`. The operands of `inner` come first, as they are.
     pub(super) fn around(&self, graph: &Rewriter, value: Value, inner: &Self, is_epilogue: bool) -> Self {
         let (builder, mut operands) = (ExprBuilder::default(), inner.operands.clone());
         let input = |number: usize, operand: Value| builder.input(number, graph.dtype(operand));
-        let inner_inputs: Vec<_> = operands.iter().enumerate().map(|(number, &operand)| input(number, operand)).collect();
+        let inner_inputs: Vec<_> =
+            operands.iter().enumerate().map(|(number, &operand)| input(number, operand)).collect();
         let inlined = builder.inline(&inner.expr, &inner_inputs).stored();
         let inputs = self.operands.iter().map(|&operand| {
             if operand == value {
                 return inlined;
             }
             let shared = operands.iter().enumerate().skip(is_epilogue.into()).find(|(_, known)| **known == operand);
-            input(shared.map(|(number, _)| number).unwrap_or_else(|| {
-                operands.push(operand);
-                operands.len() - 1
-            }), operand)
+            input(
+                shared.map(|(number, _)| number).unwrap_or_else(|| {
+                    operands.push(operand);
+                    operands.len() - 1
+                }),
+                operand,
+            )
         });
         let expr = builder.inline(&self.expr, &inputs.collect::<Vec<_>>()).finish();
         Self { expr, operands }
     }
+}
+
+/// Only expressions in `f32` have tuned kernels, and none of `parts` may lose its own.
+fn keeps_speed(whole: &Expr, parts: &[&Expr]) -> bool {
+    whole.computes_in_f32() || !parts.iter().any(|part| part.computes_in_f32())
 }
 
 /// A map takes in the maps that only it reads, unless it would compute their elements many times over.
@@ -47,13 +59,17 @@ pub(super) fn fuse_maps(graph: &mut Rewriter, value: Value) -> Option<Value> {
     let mut fused = value;
     for operand in graph.as_map(value)?.1.to_vec() {
         let (outer, inner) = (graph.dims(value), graph.dims(operand));
-        let is_repeated = (1..=outer.len()).any(|i| !outer[outer.len() - i].is(1) && inner.len().checked_sub(i).is_none_or(|i| inner[i].is(1)));
-        if graph.is_private(operand) && !is_repeated
+        let is_repeated = (1..=outer.len())
+            .any(|i| !outer[outer.len() - i].is(1) && inner.len().checked_sub(i).is_none_or(|i| inner[i].is(1)));
+        if graph.is_private(operand)
+            && !is_repeated
             && let Some(inner) = Formula::of_map(graph, operand)
             && let Some(outer) = Formula::of_map(graph, fused)
         {
             let Formula { expr, operands } = outer.around(graph, operand, &inner, false);
-            fused = graph.compute(Primitive::Map(expr), &operands).unwrap_or(fused);
+            if keeps_speed(&expr, &[&outer.expr, &inner.expr]) {
+                fused = graph.compute(Primitive::Map(expr), &operands).unwrap_or(fused);
+            }
         }
     }
     (fused != value).then_some(fused)
@@ -61,13 +77,16 @@ pub(super) fn fuse_maps(graph: &mut Rewriter, value: Value) -> Option<Value> {
 
 /// A map becomes the epilogue of the last product, convolution or norm that only it reads, unless it enlarges that.
 pub(super) fn fuse_epilogue(graph: &mut Rewriter, value: Value) -> Option<Value> {
-    let outer = Formula::of_map(graph, value)?;
+    let outer = Formula::of_map(graph, value)
+        .filter(|map| map.expr.computes_in_f32() && graph.dtype(value) == DataType::F32)?;
     let fusable = |&operand: &Value| {
-        let (primitive, operands) = graph.private_primitive(operand).filter(|_| graph.dims(operand) == graph.dims(value))?;
+        let (primitive, operands) =
+            graph.private_primitive(operand).filter(|_| graph.dims(operand) == graph.dims(value))?;
         let inner = Formula::of_epilogue(&primitive, &operands, operands[0])?;
         Some((operand, primitive, operands, inner))
     };
-    let (operand, primitive, operands, inner) = outer.operands.iter().filter_map(fusable).max_by_key(|candidate| candidate.0)?;
+    let (operand, primitive, operands, inner) =
+        outer.operands.iter().filter_map(fusable).max_by_key(|candidate| candidate.0)?;
     let Formula { expr, operands: read } = outer.around(graph, operand, &inner, true);
     let operands = [&operands[..primitive.main_operands()], &read[1..]].concat();
     graph.origin = graph.node(operand).origin.clone();

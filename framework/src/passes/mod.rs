@@ -19,7 +19,13 @@ type Rule = fn(&mut Rewriter, Value) -> Option<Value>;
 
 /// Spelled-out forms are recognized while each map is still one operator. Epilogues come last, as they hide maps.
 const PASSES: &[&[Rule]] = &[
-    &[norms::recognize_norm, norms::recognize_softmax, weights::fold_scale_into_weights, weights::merge_biases, weights::fold_pad_into_conv],
+    &[
+        norms::recognize_norm,
+        norms::recognize_softmax,
+        weights::fold_scale_into_weights,
+        weights::merge_biases,
+        weights::fold_pad_into_conv,
+    ],
     &[fusion::fuse_maps, activations::recognize_activations],
     &[attention::recognize_attention],
     &[fusion::fuse_epilogue],

@@ -31,7 +31,9 @@ pub(super) fn recognize_norm(graph: &mut Rewriter, value: Value) -> Option<Value
     let [guarded] = graph.matches(root, |[x]| x.sqrt())?;
     let (variance, epsilon) = graph.with_constant(guarded, Binary::Add)?;
     let epsilon = graph.as_number(epsilon)?.float();
-    graph.matches(over_last_axis(graph, variance, Reduction::Mean)?, |[x]| x * x).filter(|squared| *squared == [deviation])?;
+    graph
+        .matches(over_last_axis(graph, variance, Reduction::Mean)?, |[x]| x * x)
+        .filter(|squared| *squared == [deviation])?;
     let uncentred = shifted_by(graph, deviation, Reduction::Mean);
     graph.norm(uncentred.unwrap_or(deviation), uncentred.is_some(), epsilon).ok()
 }

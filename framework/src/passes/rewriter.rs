@@ -24,7 +24,9 @@ impl Rewriter {
             rewriter.origin = node.origin.clone();
             let inputs: Vec<_> = node.inputs.iter().map(|input| moved[input.0]).collect();
             let types = node.outputs.iter().map(|output| graph.types[output.0].clone()).collect();
-            for (old, mut new) in node.outputs.iter().zip(rewriter.replay(node.work, &inputs, types).within(|| &node.origin)?) {
+            for (old, mut new) in
+                node.outputs.iter().zip(rewriter.replay(node.work, &inputs, types).within(|| &node.origin)?)
+            {
                 for rule in rules {
                     let better = rule(&mut rewriter, new);
                     // Later nodes' settings were written for these very sizes.
@@ -73,7 +75,8 @@ impl Rewriter {
     ) -> Option<[Value; N]> {
         let (expr, operands) = self.as_map(value)?;
         let operands: [Value; N] = operands.try_into().ok()?;
-        let pattern = Expr::new(&operands.map(|operand| self.dtype(operand)), |x| formula(std::array::from_fn(|i| x[i])));
+        let pattern =
+            Expr::new(&operands.map(|operand| self.dtype(operand)), |x| formula(std::array::from_fn(|i| x[i])));
         (pattern == *expr).then_some(operands)
     }
 

@@ -64,7 +64,9 @@ pub(super) fn merge_biases(graph: &mut Rewriter, value: Value) -> Option<Value> 
 pub(super) fn fold_pad_into_conv(graph: &mut Rewriter, value: Value) -> Option<Value> {
     let (mut conv, mut operands) = graph.primitive(value)?;
     let Primitive::Conv { window, .. } = &mut conv else { return None };
-    let (Padding::Explicit(padding), (Op::Pad(amounts), &[x, fill])) = (&mut window.padding, graph.producer(operands[0])?) else {
+    let (Padding::Explicit(padding), (Op::Pad(amounts), &[x, fill])) =
+        (&mut window.padding, graph.producer(operands[0])?)
+    else {
         return None;
     };
     let only_grows_spatial_axes = amounts[..2].iter().flatten().all(|amount| amount.is(0));

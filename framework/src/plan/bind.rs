@@ -49,7 +49,12 @@ pub(crate) enum Place {
 
 impl Segment {
     /// Gives the steps their kernels, and a list of only those buffers that they touch.
-    pub(super) fn new(drafts: Vec<Step<usize>>, checks: Vec<Check>, buffers: &[Buffer], kernels: &[Arc<Kernel>]) -> Self {
+    pub(super) fn new(
+        drafts: Vec<Step<usize>>,
+        checks: Vec<Check>,
+        buffers: &[Buffer],
+        kernels: &[Arc<Kernel>],
+    ) -> Self {
         let (mut segment, mut numbers) = (Self { checks, ..Self::default() }, HashMap::new());
         for Step { task, mut inputs, mut output, origin } in drafts {
             for layout in inputs.iter_mut().chain([&mut output]) {
@@ -70,7 +75,9 @@ impl Segment {
             segment.steps.push(Step { task, inputs, output, origin });
         }
         let sizes = segment.buffers.iter().flat_map(|buffer| &buffer.dims);
-        sizes.chain(segment.checks.iter().map(|check| &check.difference)).for_each(|dim| dim.collect_symbols(&mut segment.symbols));
+        sizes
+            .chain(segment.checks.iter().map(|check| &check.difference))
+            .for_each(|dim| dim.collect_symbols(&mut segment.symbols));
         segment
     }
 
@@ -102,11 +109,15 @@ impl Segment {
             let (written, buffer) = (step.output.buffer, &self.buffers[step.output.buffer]);
             let shape = bindings.shape(&buffer.dims).within(|| &step.origin)?;
             let bytes = shape.iter().product::<usize>() * buffer.dtype.size();
-            let output = places[written].get_or_insert_with(|| match settled[written] {
-                true => Place::Settled(settled_arena.take(bytes)),
-                false => Place::Arena(arena.take(bytes)),
-            }).clone();
-            if let Place::Source(Source::Slot(slot)) = output && binding.slots.last().is_none_or(|last| last.0 != slot) {
+            let output = places[written]
+                .get_or_insert_with(|| match settled[written] {
+                    true => Place::Settled(settled_arena.take(bytes)),
+                    false => Place::Arena(arena.take(bytes)),
+                })
+                .clone();
+            if let Place::Source(Source::Slot(slot)) = output
+                && binding.slots.last().is_none_or(|last| last.0 != slot)
+            {
                 binding.slots.push((slot, buffer.dtype, shape));
             }
             if let Action::Kernel(kernel) = &action {
@@ -129,7 +140,8 @@ impl Segment {
 
     /// For each buffer, whether sizes and constants alone decide its contents, and the last step that touches it.
     fn lifetimes(&self) -> (Vec<bool>, Vec<usize>) {
-        let mut settled: Vec<_> = self.buffers.iter().map(|buffer| matches!(buffer.home, None | Some(Source::Constant(_)))).collect();
+        let mut settled: Vec<_> =
+            self.buffers.iter().map(|buffer| matches!(buffer.home, None | Some(Source::Constant(_)))).collect();
         let mut last_use = vec![0; self.buffers.len()];
         for (position, step) in self.steps.iter().enumerate() {
             settled[step.output.buffer] &= step.inputs.iter().all(|input| settled[input.buffer]);

@@ -84,7 +84,9 @@ impl Compiler<'_> {
             }
             Work::Op(op) => Callee::Op(op.clone()),
             Work::Measure(symbols) => Callee::Measure(symbols.clone()),
-            Work::Host(name, attributes) => Callee::Host(self.machine.operators.host_function(name)?, attributes.clone()),
+            Work::Host(name, attributes) => {
+                Callee::Host(self.machine.operators.host_function(name)?, attributes.clone())
+            }
             Work::If(branches) => Callee::If([compile(&branches[0])?, compile(&branches[1])?]),
             Work::Loop { body, carried } => Callee::Loop { body: compile(body)?, carried: *carried },
             Work::Deferred(region) => Callee::Deferred(region.clone(), Default::default()),
@@ -98,12 +100,16 @@ impl Compiler<'_> {
         let operands: Vec<_> = inputs.iter().map(|input| self.layouts[input].clone()).collect();
         let row_major: Vec<_> = (0..dims.len()).collect();
         Ok(match op {
-            Op::Sizes { elements, .. } => self.produce(Task::Sizes(elements.clone()), Vec::new(), dtype, dims, row_major),
+            Op::Sizes { elements, .. } => {
+                self.produce(Task::Sizes(elements.clone()), Vec::new(), dtype, dims, row_major)
+            }
             Op::Iota(_) => self.produce(Task::Iota, Vec::new(), dtype, dims, row_major),
             Op::Transpose(order) => operands[0].transposed(order),
             Op::Slice(spans) => operands[0].sliced(spans, dims),
             Op::Expand(_) => {
-                for (old, new) in operands[0].dims.iter().rev().zip(dims.iter().rev()).filter(|(_, new)| new.known().is_some()) {
+                for (old, new) in
+                    operands[0].dims.iter().rev().zip(dims.iter().rev()).filter(|(_, new)| new.known().is_some())
+                {
                     self.check((old - 1) * (old - new), &operands[0].dims, dims);
                 }
                 operands[0].expanded(dims)
@@ -128,7 +134,10 @@ impl Compiler<'_> {
             Op::Pad(amounts) => {
                 let whole = self.allocate(dtype, dims, operands[0].order.clone());
                 self.copy(&operands[1], whole.clone());
-                self.copy(&operands[0], whole.region(amounts.iter().map(|[before, _]| before.clone()), &operands[0].dims));
+                self.copy(
+                    &operands[0],
+                    whole.region(amounts.iter().map(|[before, _]| before.clone()), &operands[0].dims),
+                );
                 whole
             }
             Op::Compute(primitive) => {
@@ -144,7 +153,8 @@ impl Compiler<'_> {
     fn leading_order(&self, operands: &[Layout], rank: usize) -> Vec<usize> {
         let is_constant = |layout: &Layout| matches!(self.buffers[layout.buffer].0.home, Some(Source::Constant(_)));
         let candidates = operands.iter().filter(|layout| layout.dims.len() == rank && !is_constant(layout));
-        let leader = candidates.max_by_key(|layout| (layout.dims.iter().filter(|dim| !dim.is(1)).count(), !layout.order.is_sorted()));
+        let leader = candidates
+            .max_by_key(|layout| (layout.dims.iter().filter(|dim| !dim.is(1)).count(), !layout.order.is_sorted()));
         leader.map_or_else(|| (0..rank).collect(), |layout| layout.order.clone())
     }
 
@@ -184,7 +194,14 @@ impl Compiler<'_> {
         Layout::packed(self.buffers.len() - 1, dims, order)
     }
 
-    fn produce(&mut self, task: Task<usize>, inputs: Vec<Layout>, dtype: DataType, dims: &[Dim], order: Vec<usize>) -> Layout {
+    fn produce(
+        &mut self,
+        task: Task<usize>,
+        inputs: Vec<Layout>,
+        dtype: DataType,
+        dims: &[Dim],
+        order: Vec<usize>,
+    ) -> Layout {
         let output = self.allocate(dtype, dims, order);
         self.step(task, inputs, output.clone());
         output
@@ -194,7 +211,9 @@ impl Compiler<'_> {
         let stage = self.open_segment().0;
         // The arena is reused by the next segment, so what outlives its own moves to a slot.
         for input in &inputs {
-            if let (Buffer { home: None, .. }, written) = self.buffers[input.buffer] && written != stage {
+            if let (Buffer { home: None, .. }, written) = self.buffers[input.buffer]
+                && written != stage
+            {
                 self.buffers[input.buffer].0.home = Some(Source::Slot(self.slot()));
             }
         }
@@ -243,7 +262,11 @@ impl Compiler<'_> {
         let (buffer, written) = &self.buffers[layout.buffer];
         let covers = layout.is_row_major() && Dim::product(&buffer.dims) == Dim::product(&layout.dims);
         let sizes_known_in_time = buffer.dims == layout.dims || written + 1 == self.stages.len();
-        let buffer = if buffer.home.is_none() && covers && sizes_known_in_time { layout.buffer } else { self.row_major_copy(&layout) };
+        let buffer = if buffer.home.is_none() && covers && sizes_known_in_time {
+            layout.buffer
+        } else {
+            self.row_major_copy(&layout)
+        };
         let source = Source::Slot(self.slot());
         self.buffers[buffer].0 = Buffer { dims: layout.dims.clone(), home: Some(source), ..self.buffers[buffer].0 };
         self.layouts.insert(value, Layout::row_major(buffer, &layout.dims));
@@ -269,20 +292,25 @@ impl Compiler<'_> {
     /// Builds the kernels and reads the other constants, on all threads.
     fn finish(self, outputs: Vec<Source>) -> Result<Program> {
         let Self { graph, machine, buffers, stages, requests, weights, slots, .. } = self;
-        let weight_bytes = weights.iter().map(|weight| weight.count() * weight.dtype().size()).fold(0, usize::saturating_add);
+        let weight_bytes =
+            weights.iter().map(|weight| weight.count() * weight.dtype().size()).fold(0, usize::saturating_add);
         machine.check_memory(weight_bytes)?;
         let mut requests: Vec<_> = requests.into_iter().collect();
         requests.sort_unstable_by_key(|&(_, number)| number);
         let isa = if let Kernels::Tuned(isa) = machine.kernels { isa } else { Isa::detect() };
         let kernels = machine.team.try_map(&requests, |(request, _)| {
             let weights = request.weights.map(|constant| weights[constant].load()).transpose()?;
-            Kernel::new(&request.primitive, &request.operands, weights.as_ref().map(|array| array.view()), isa).map(Arc::new)
+            Kernel::new(&request.primitive, &request.operands, weights.as_ref().map(|array| array.view()), isa)
+                .map(Arc::new)
         })?;
         let buffers: Vec<_> = buffers.into_iter().map(|(buffer, _)| buffer).collect();
-        let stages: Vec<_> = stages.into_iter().map(|draft| match draft {
-            Draft::Segment(steps, checks) => Stage::Segment(Segment::new(steps, checks, &buffers, &kernels)),
-            Draft::Call(call) => Stage::Call(call),
-        }).collect();
+        let stages: Vec<_> = stages
+            .into_iter()
+            .map(|draft| match draft {
+                Draft::Segment(steps, checks) => Stage::Segment(Segment::new(steps, checks, &buffers, &kernels)),
+                Draft::Call(call) => Stage::Call(call),
+            })
+            .collect();
 
         let mut read: Vec<_> = weights.iter().map(|_| None).collect();
         let sources = stages.iter().flat_map(|stage| match stage {
@@ -294,8 +322,19 @@ impl Compiler<'_> {
                 read[constant] = Some(&weights[constant]);
             }
         }
-        let constants = machine.team.try_map(&read, |weight| weight.map_or(Ok(Datum::Absent), |weight| weight.load().map(Datum::from)))?;
+        let constants = machine
+            .team
+            .try_map(&read, |weight| weight.map_or(Ok(Datum::Absent), |weight| weight.load().map(Datum::from)))?;
         let inputs = graph.inputs.iter().map(|&input| graph.type_of(input).clone()).collect();
-        Ok(Program { machine: machine.clone(), inputs, stages, outputs, constants, slots, symbols: graph.symbols, weight_bytes })
+        Ok(Program {
+            machine: machine.clone(),
+            inputs,
+            stages,
+            outputs,
+            constants,
+            slots,
+            symbols: graph.symbols,
+            weight_bytes,
+        })
     }
 }

@@ -34,7 +34,8 @@ impl Layout {
     /// Whether the elements are known to follow each other from the start of the buffer.
     pub(super) fn is_row_major(&self) -> bool {
         let dense = Self::row_major(self.buffer, &self.dims);
-        self.offset.is(0) && (0..self.dims.len()).all(|axis| self.dims[axis].is(1) || self.strides[axis] == dense.strides[axis])
+        self.offset.is(0)
+            && (0..self.dims.len()).all(|axis| self.dims[axis].is(1) || self.strides[axis] == dense.strides[axis])
     }
 
     pub(super) fn transposed(&self, axes: &[usize]) -> Self {
@@ -44,7 +45,10 @@ impl Layout {
     }
 
     pub(super) fn sliced(&self, spans: &[Span], dims: &[Dim]) -> Self {
-        let offset = spans.iter().zip(&self.strides).fold(self.offset.clone(), |offset, (span, stride)| offset + &span.start * stride);
+        let offset = spans
+            .iter()
+            .zip(&self.strides)
+            .fold(self.offset.clone(), |offset, (span, stride)| offset + &span.start * stride);
         let strides = spans.iter().zip(&self.strides).map(|(span, stride)| stride * span.step).collect();
         Self { dims: dims.to_vec(), strides, offset, ..self.clone() }
     }
@@ -56,10 +60,11 @@ impl Layout {
 
     pub(super) fn expanded(&self, dims: &[Dim]) -> Self {
         let added = dims.len() - self.dims.len();
-        let kept = self.dims.iter().zip(&self.strides).zip(&dims[added..]).map(|((old, stride), new)| match old == new {
-            true => stride.clone(),
-            false => stride * Dim::from(1).below(old),
-        });
+        let kept =
+            self.dims.iter().zip(&self.strides).zip(&dims[added..]).map(|((old, stride), new)| match old == new {
+                true => stride.clone(),
+                false => stride * Dim::from(1).below(old),
+            });
         let strides = std::iter::repeat_n(0.into(), added).chain(kept).collect();
         let order = (0..added).chain(self.order.iter().map(|axis| axis + added)).collect();
         Self { dims: dims.to_vec(), strides, order, ..self.clone() }
@@ -76,7 +81,10 @@ impl Layout {
         for axis in (0..dims.len()).rev() {
             let Some(mut axes) = run else { break };
             let is_full = covered == Dim::product(axes.iter().map(|&axis| &self.dims[axis]));
-            if is_full && !dims[axis].is(1) && let Some(next) = runs.next_back() {
+            if is_full
+                && !dims[axis].is(1)
+                && let Some(next) = runs.next_back()
+            {
                 (axes, run, covered) = (next, Some(next), 1.into());
             }
             let innermost = axes[axes.len() - 1];
@@ -94,7 +102,8 @@ impl Layout {
         if shape.contains(&0) {
             return Ok(Geometry::dense(&shape));
         }
-        let stride = |(stride, &size): (&Dim, &usize)| Ok(if size == 1 { 0 } else { stride.evaluate(bindings)? as isize });
+        let stride =
+            |(stride, &size): (&Dim, &usize)| Ok(if size == 1 { 0 } else { stride.evaluate(bindings)? as isize });
         let strides = self.strides.iter().zip(&shape).map(stride).collect::<Result<_>>()?;
         Ok(Geometry { shape, strides, offset: bindings.size(&self.offset)? })
     }

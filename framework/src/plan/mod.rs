@@ -36,7 +36,12 @@ pub struct Machine {
 
 impl Machine {
     pub(crate) fn check_memory(&self, bytes: usize) -> Result<()> {
-        ensure!(bytes <= self.memory_cap, Limit, "the net needs {bytes} bytes, and its memory cap is {}", self.memory_cap);
+        ensure!(
+            bytes <= self.memory_cap,
+            Limit,
+            "the net needs {bytes} bytes, and its memory cap is {}",
+            self.memory_cap
+        );
         Ok(())
     }
 }

@@ -47,3 +47,5 @@ pub(crate) fn read(store: Store, recognized: bool, external: External) -> Result
     }
     Ok(model)
 }
+
+pub use types::element_type;

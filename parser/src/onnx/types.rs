@@ -36,7 +36,8 @@ pub(super) fn code(dtype: DataType) -> i32 {
     }
 }
 
-pub(super) fn element_type(number: i32) -> Result<DataType> {
+/// The element type that ONNX gives this number.
+pub fn element_type(number: i32) -> Result<DataType> {
     DataType::ALL.iter().copied().find(|&dtype| code(dtype) == number).ok_or_else(|| match number {
         0 => error!(Format, "the tensor has no element type"),
         14 => error!(Unsupported, "the element type complex64 is not supported"),

@@ -61,7 +61,9 @@ impl Team {
     /// Maps `items` on all threads, in order, and gives the first error.
     pub fn try_map<T: Sync, U: Send>(&self, items: &[T], map: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
         let results: Vec<_> = items.iter().map(|_| Mutex::new(None)).collect();
-        self.run(items.len(), &|task, _| *results[task].lock().expect("a panic ends the job") = Some(map(&items[task])));
+        self.run(items.len(), &|task, _| {
+            *results[task].lock().expect("a panic ends the job") = Some(map(&items[task]))
+        });
         results.into_iter().flat_map(|result| result.into_inner().expect("a panic ends the job")).collect()
     }
 }
@@ -175,7 +177,12 @@ impl Board {
         while !self.closed.load(SeqCst) {
             self.work(thread);
             let idle_since = Instant::now();
-            while !(0..64).any(|_| called(&self.lanes[thread..=thread]) || { std::hint::spin_loop(); false }) {
+            while !(0..64).any(|_| {
+                called(&self.lanes[thread..=thread]) || {
+                    std::hint::spin_loop();
+                    false
+                }
+            }) {
                 if idle_since.elapsed() > SPIN {
                     let bed = self.bed.lock().unwrap_or_else(PoisonError::into_inner);
                     self.sleepers.fetch_add(1, SeqCst);

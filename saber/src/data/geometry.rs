@@ -57,6 +57,32 @@ impl Geometry {
         Self { shape: shape.into(), strides, offset: 0 }
     }
 
+    /// No gaps, with the axes nested in `order` from the outermost to the innermost. Axes of size 1 may be left out.
+    pub fn nested(shape: &[usize], order: &[usize]) -> Self {
+        let (mut strides, mut stride): (Strides, _) = (smallvec![0; shape.len()], 1);
+        for &axis in order.iter().rev() {
+            strides[axis] = stride;
+            stride *= shape[axis] as isize;
+        }
+        Self { shape: shape.into(), strides, offset: 0 }
+    }
+
+    /// Whether the axes are nested so that no two indices share an element.
+    pub fn is_injective(&self) -> bool {
+        let mut axes: SmallVec<[_; 8]> = self
+            .strides
+            .iter()
+            .map(|stride| stride.unsigned_abs())
+            .zip(&self.shape)
+            .filter(|axis| *axis.1 > 1)
+            .collect();
+        axes.sort_unstable();
+        let widen = |reach: usize, &(stride, size): &(usize, &usize)| {
+            (stride > reach).then(|| reach.saturating_add(stride.saturating_mul(size - 1)))
+        };
+        self.shape.contains(&0) || axes.iter().try_fold(0, widen).is_some()
+    }
+
     /// The number of axes.
     pub fn rank(&self) -> usize {
         self.shape.len()

@@ -64,6 +64,7 @@ impl<'a> Epilogue<'a> {
     /// Maps `value`, the plain result at `index` of a primitive on `source`.
     fn apply(&mut self, source: View<'_>, value: Number, index: &[usize]) -> Result<Number> {
         let value = source.dtype.cast(value);
-        self.expr.evaluate(&mut self.values, |input| if input == 0 { value } else { self.operands[input - 1].get(index) })
+        self.expr
+            .evaluate(&mut self.values, |input| if input == 0 { value } else { self.operands[input - 1].get(index) })
     }
 }

@@ -39,7 +39,8 @@ pub(super) fn attention(
         let peak = weights.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let total: f64 = weights.iter().map(|score| (score - peak).exp()).sum();
         for weight in &mut weights {
-            *weight = Some((*weight - peak).exp() / total).filter(|weight| !(zero_nan && weight.is_nan())).unwrap_or(0.0);
+            *weight =
+                Some((*weight - peak).exp() / total).filter(|weight| !(zero_nan && weight.is_nan())).unwrap_or(0.0);
         }
         for column in 0..width {
             let mut in_values = with_last(row, column);

@@ -36,7 +36,9 @@ pub(super) fn reduce(reduction: Reduction, axes: &[usize], x: View<'_>, result: 
                 let better = if reduction == Reduction::ArgMax { Ordering::Greater } else { Ordering::Less };
                 let (mut best, mut position) = (None::<(usize, Number)>, 0);
                 for_each(&mut |value| {
-                    if best.is_none_or(|(_, best)| !best.is_nan() && value.compare(best).is_none_or(|order| order == better)) {
+                    if best.is_none_or(|(_, best)| {
+                        !best.is_nan() && value.compare(best).is_none_or(|order| order == better)
+                    }) {
                         best = Some((position, value));
                     }
                     position += 1;

@@ -93,7 +93,8 @@ impl Primitive {
                 whole && multiplies(query, keys, &mapped) && multiplies(&mapped, values, result)
             }
             (Self::Conv { window, groups, .. }, [x, weights]) => {
-                let channels = weights[1].checked_mul(*groups) == Some(x[1]) && weights[0].checked_rem(*groups) == Some(0);
+                let channels =
+                    weights[1].checked_mul(*groups) == Some(x[1]) && weights[0].checked_rem(*groups) == Some(0);
                 let filters = result.starts_with(&[x[0], weights[0]]) && weights[2..] == window.kernel[..];
                 channels && filters && window.slides(&x[2..], &result[2..])
             }

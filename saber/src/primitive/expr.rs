@@ -107,6 +107,44 @@ impl Expr {
         self.terms.iter().any(|&(term, _)| term == Term::Input(input))
     }
 
+    /// The terms that read the term at `id`, once for each time that they do.
+    pub fn readers(&self, id: TermId) -> impl Iterator<Item = TermId> {
+        let reads = self
+            .terms
+            .iter()
+            .enumerate()
+            .flat_map(|(reader, (term, _))| term.arguments().map(move |read| (reader, read)));
+        reads.filter(move |&(_, read)| read == id).map(|(reader, _)| reader)
+    }
+
+    /// How often the term at `id` is read.
+    pub fn uses(&self, id: TermId) -> usize {
+        self.readers(id).count()
+    }
+
+    /// Whether `f32` holds every step exactly. Other types may be cast from as they are read, or to as the result.
+    pub fn computes_in_f32(&self) -> bool {
+        let is_float = |dtype: DataType| dtype.is_float() && dtype.size() <= 4;
+        self.terms.iter().enumerate().all(|(id, &(term, dtype))| match term {
+            _ if is_float(dtype) => true,
+            Term::Input(_) if dtype != DataType::Bool => {
+                let converts = |reader: TermId| matches!(self.terms[reader], (Term::Cast(_), DataType::F32));
+                dtype != DataType::String && id != self.result() && self.readers(id).all(converts)
+            }
+            Term::Constant(number) => {
+                DataType::F32.cast(number).compare(number).is_some_and(|order| order.is_eq()) && id != self.result()
+            }
+            Term::Cast(_) => dtype == DataType::Bool || id == self.result(),
+            Term::Unary(function, _) => dtype == DataType::Bool && function == Unary::Not,
+            Term::Binary(function, ..) => {
+                dtype == DataType::Bool
+                    && (function.compares()
+                        || matches!(function, Binary::And | Binary::Or | Binary::Xor | Binary::Min | Binary::Max))
+            }
+            _ => dtype == DataType::Bool,
+        })
+    }
+
     /// Checks every term against operands of the given types, and gives the type of the result.
     pub fn check(&self, inputs: &[DataType]) -> Result<DataType> {
         let small = (1..=MAX_TERMS).contains(&self.terms.len()) && inputs.len() <= MAX_INPUTS;
@@ -117,11 +155,16 @@ impl Expr {
             let numeric = || term.arguments().all(|argument| of(argument) != DataType::String);
             let valid = match term {
                 Term::Input(number) => inputs.get(number) == Some(&dtype),
-                Term::Constant(number) => dtype != DataType::String && dtype.cast(number) == number || number.is_nan() && dtype.is_float(),
+                Term::Constant(number) => {
+                    dtype != DataType::String && dtype.cast(number) == number || number.is_nan() && dtype.is_float()
+                }
                 Term::Cast(_) => numeric() && dtype != DataType::String,
-                Term::Unary(function, x) => numeric() && of(x) == dtype && !(function == Unary::Not && dtype.is_float()),
+                Term::Unary(function, x) => {
+                    numeric() && of(x) == dtype && !(function == Unary::Not && dtype.is_float())
+                }
                 Term::Binary(function, a, b) => {
-                    let bitwise = matches!(function, Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr);
+                    let bitwise =
+                        matches!(function, Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr);
                     (numeric() || function == Binary::Equal)
                         && (of(a) == of(b) || function == Binary::Pow)
                         && !(bitwise && dtype.is_float())

@@ -128,6 +128,24 @@ pub enum Pooling {
 }
 
 impl Primitive {
+    /// The kind of primitive, for people.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Map(expr) if expr.is_identity() => "copy",
+            Self::Map(_) => "map",
+            Self::Reduce { .. } => "reduce",
+            Self::Cumulate { .. } => "cumulate",
+            Self::Gather { .. } => "gather",
+            Self::Scatter { .. } => "scatter",
+            Self::MatMul { .. } => "matmul",
+            Self::Conv { .. } => "conv",
+            Self::Pool { .. } => "pool",
+            Self::Softmax { .. } => "softmax",
+            Self::Norm { .. } => "norm",
+            Self::Attention { .. } => "attention",
+        }
+    }
+
     /// The epilogue of the result, if this kind of primitive has one.
     pub fn epilogue(&self) -> Option<&Expr> {
         match self {

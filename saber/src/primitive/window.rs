@@ -41,7 +41,9 @@ impl Window {
             let valid = list.len() == rank && list.iter().all(|value| (1..=LARGEST_SETTING).contains(value));
             ensure!(valid, Model, "the {name} {list:?} must be {rank} numbers from 1 to {LARGEST_SETTING}");
         }
-        let spans_fit = (0..rank).all(|axis| self.kernel[axis].checked_mul(self.dilations[axis]).is_some_and(|span| span <= LARGEST_SETTING));
+        let spans_fit = (0..rank).all(|axis| {
+            self.kernel[axis].checked_mul(self.dilations[axis]).is_some_and(|span| span <= LARGEST_SETTING)
+        });
         ensure!(spans_fit, Limit, "the window spans more than {LARGEST_SETTING} elements");
         if let Padding::Explicit(amounts) = &self.padding {
             let valid = amounts.len() == rank && amounts.as_flattened().iter().all(|&amount| amount <= LARGEST_SETTING);

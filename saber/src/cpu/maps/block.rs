@@ -1,0 +1,201 @@
+//! Executes one instruction over a block of rows and columns.
+
+use super::program::Operation;
+use crate::cpu::vector::*;
+use crate::{Binary, DataType, Number, Unary};
+
+/// Floats whose vector at a row and a column starts at `start + row * stride + (column & columns)`.
+#[derive(Clone, Copy)]
+pub(super) struct Floats {
+    pub start: *mut f32,
+    pub stride: isize,
+    /// All ones, or zero where one vector serves every column.
+    pub columns: usize,
+}
+
+impl Floats {
+    pub fn rows(start: *mut f32, stride: isize) -> Self {
+        Self { start, stride, columns: usize::MAX }
+    }
+
+    #[inline(always)]
+    fn at(self, row: usize, column: usize) -> *mut f32 {
+        self.start.wrapping_offset(row as isize * self.stride).wrapping_add(column & self.columns)
+    }
+}
+
+/// Elements of any type, `stride` apart from row to row and `step` apart from column to column.
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Target {
+    pub start: *mut u8,
+    pub dtype: DataType,
+    pub stride: isize,
+    pub step: isize,
+}
+
+impl Target {
+    /// Rows of floats.
+    #[inline]
+    pub fn floats(start: *mut f32, stride: usize) -> Self {
+        Self { start: start.cast(), dtype: DataType::F32, stride: stride as isize, step: 1 }
+    }
+
+    /// The same elements from another first row and column.
+    #[inline(always)]
+    pub(super) fn from(self, row: usize, column: usize) -> Self {
+        let elements = row as isize * self.stride + column as isize * self.step;
+        Self { start: self.start.wrapping_offset(elements * self.dtype.size() as isize), ..self }
+    }
+
+    pub(super) fn is_direct(dtype: DataType, step: isize) -> bool {
+        dtype == DataType::F32 && step == 1
+    }
+}
+
+/// The rows and columns that an instruction covers. Every method needs all of them to exist in what it is given.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// Evaluates `$body` with `$dtype` as a constant for the common types, so that its conversions are vectorized.
+macro_rules! specialized {
+    ($dtype:ident => $body:expr) => {
+        specialized!($dtype => $body; F32 Bool U8 I8 I32 I64)
+    };
+    ($dtype:ident => $body:expr; $($common:ident)+) => {
+        match $dtype {
+            $(DataType::$common => {
+                let $dtype = DataType::$common;
+                $body
+            })+
+            _ => $body,
+        }
+    };
+}
+
+impl Block {
+    #[inline(always)]
+    unsafe fn vectors<S: Lanes, const N: usize>(
+        self,
+        simd: S,
+        arguments: &[Floats; 3],
+        result: Floats,
+        function: impl Fn([Vector<S>; N]) -> Vector<S>,
+    ) {
+        let arguments = *arguments;
+        for row in 0..self.rows {
+            // SAFETY: the block exists in the arguments and the result.
+            for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
+                let mut loaded = [simd.splat(0.0); N];
+                for i in 0..N {
+                    loaded[i] = simd.load_first(arguments[i].at(row, at), count);
+                }
+                simd.store_first(result.at(row, at), count, function(loaded));
+            });
+        }
+    }
+
+    /// The same for a function that has no vector form.
+    #[inline(never)]
+    unsafe fn numbers(self, [a, b]: [Floats; 2], result: Floats, function: &dyn Fn(Number, Number) -> Number) {
+        for (row, column) in (0..self.rows).flat_map(|row| (0..self.columns).map(move |column| (row, column))) {
+            // SAFETY: the block exists in the arguments and the result.
+            unsafe {
+                *result.at(row, column) =
+                    function((*a.at(row, column)).into(), (*b.at(row, column)).into()).float() as f32
+            };
+        }
+    }
+
+    /// Converts elements to floats.
+    #[inline(always)]
+    pub unsafe fn load<S: Lanes>(self, simd: S, source: Target, result: Floats) {
+        let dtype = source.dtype;
+        for row in 0..self.rows {
+            let (source, to) = (source.from(row, 0), result.at(row, 0));
+            // SAFETY: the block exists in the source and the result.
+            specialized!(dtype => unsafe {
+                let element = |i: usize, step: isize| {
+                    dtype.load(std::slice::from_raw_parts(source.start.offset(i as isize * step * dtype.size() as isize), dtype.size()), 0).float() as f32
+                };
+                match source.step {
+                    0 => {
+                        let repeated = simd.splat(element(0, 0));
+                        for_each_vector!(S::LANES, self.columns, |at, count| simd.store_first(to.add(at), count, repeated));
+                    }
+                    1 => for i in 0..self.columns { *to.add(i) = element(i, 1) },
+                    step => for i in 0..self.columns { *to.add(i) = element(i, step) },
+                }
+            });
+        }
+    }
+
+    /// Converts floats to the target's type.
+    #[inline(always)]
+    pub unsafe fn store(self, source: Floats, target: Target) {
+        let dtype = target.dtype;
+        for row in 0..self.rows {
+            let (from, target) = (source.at(row, 0), target.from(row, 0));
+            specialized!(dtype => for i in 0..self.columns {
+                // SAFETY: the block exists in the source and the target.
+                unsafe {
+                    let element = target.start.offset(i as isize * target.step * dtype.size() as isize);
+                    dtype.store(std::slice::from_raw_parts_mut(element, dtype.size()), 0, (*from.add(i)).into());
+                }
+            });
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn execute<S: Lanes>(self, simd: S, operation: Operation, arguments: &[Floats; 3], result: Floats) {
+        let (zero, one) = (simd.splat(0.0), simd.splat(1.0));
+        macro_rules! each {
+            (|$($argument:ident),+| $value:expr) => {
+                self.vectors(simd, arguments, result, #[inline(always)] |[$($argument),+]| $value)
+            };
+        }
+        let ([a, b, _], f32) = (*arguments, DataType::F32);
+        // SAFETY: the block exists in the arguments and the result.
+        unsafe {
+            match operation {
+                Operation::Load(_) | Operation::Move => each!(|x| x),
+                Operation::MultiplyAdd => each!(|a, b, c| a.mul_add(b, c)),
+                Operation::Clamp(bounds) => each!(|x| math::clamp(simd, x, bounds)),
+                Operation::Select => each!(|condition, a, b| condition.simd_eq(zero).select(b, a)),
+                Operation::Round(DataType::Bool) => each!(|x| x.simd_eq(zero).select(zero, one)),
+                Operation::Round(dtype) => self.numbers([a, a], result, &|x, _| dtype.cast(x)),
+                Operation::Unary(function) => match function {
+                    Unary::Neg => each!(|x| -x),
+                    Unary::Not => each!(|x| one - x),
+                    Unary::Abs => each!(|x| x.abs()),
+                    Unary::Floor => each!(|x| x.floor()),
+                    Unary::Ceil => each!(|x| x.ceil()),
+                    Unary::Round => each!(|x| x.round_ties_even()),
+                    Unary::Sqrt => each!(|x| x.sqrt()),
+                    Unary::Exp => each!(|x| math::exp(simd, x)),
+                    Unary::Tanh => each!(|x| math::tanh(simd, x)),
+                    Unary::Erf => each!(|x| math::erf(simd, x)),
+                    Unary::Sigmoid => each!(|x| math::gated(simd, one, x)),
+                    Unary::Silu => each!(|x| math::gated(simd, x, x)),
+                    Unary::Gelu => each!(|x| math::gelu(simd, x)),
+                    _ => self.numbers([a, a], result, &|x, _| function.apply(x, f32)),
+                },
+                Operation::Binary(function) => match function {
+                    Binary::Add => each!(|a, b| a + b),
+                    Binary::Sub => each!(|a, b| a - b),
+                    Binary::Mul | Binary::And => each!(|a, b| a * b),
+                    Binary::Div => each!(|a, b| a / b),
+                    Binary::Min => each!(|a, b| math::min(simd, a, b)),
+                    Binary::Max | Binary::Or => each!(|a, b| math::max(simd, a, b)),
+                    Binary::Xor => each!(|a, b| (a - b).abs()),
+                    Binary::Equal => each!(|a, b| a.simd_eq(b).select(one, zero)),
+                    Binary::Less => each!(|a, b| a.simd_lt(b).select(one, zero)),
+                    Binary::LessEqual => each!(|a, b| a.simd_le(b).select(one, zero)),
+                    _ => self.numbers([a, b], result, &|a, b| function.apply(a, b).unwrap_or(a)),
+                },
+            }
+        }
+    }
+}

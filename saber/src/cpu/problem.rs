@@ -1,0 +1,149 @@
+//! What a routine is told when it is bound, and what it is given when it runs.
+
+use std::ops::Range;
+
+use super::transfer::Transfer;
+use super::vector::MOST_LANES;
+use super::{Isa, Team};
+use crate::{DataType, Geometry, Result, Shape, element_count, ensure};
+
+/// A task should be worth at least this many cycles: handing one to another core costs several hundred.
+const LEAST_TASK_CYCLES: usize = 4000;
+/// More tasks for each thread even out slow threads, and each costs a claim.
+const TASKS_PER_THREAD: usize = 4;
+
+/// Code that is fitted to one [`Problem`].
+pub(super) trait Routine: Send + Sync {
+    /// # Safety
+    /// `memory` must hold the problem's operands, result and scratch, and `team` have no more threads than it.
+    unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()>;
+}
+
+/// The start of each run of elements. Threads write to separate parts of the result and the scratch.
+pub(super) struct Memory<'a> {
+    pub operands: &'a [*const u8],
+    pub result: *mut u8,
+    pub scratch: *mut f32,
+}
+
+// SAFETY: the pointers are only used by routines, which keep their threads' writes apart.
+unsafe impl Sync for Memory<'_> {}
+
+impl Memory<'_> {
+    #[inline]
+    pub fn floats(&self, operand: usize) -> *const f32 {
+        self.operands[operand].cast()
+    }
+
+    #[inline]
+    pub fn output(&self) -> *mut f32 {
+        self.result.cast()
+    }
+
+    #[inline]
+    pub fn scratch(&self) -> *mut f32 {
+        self.scratch
+    }
+}
+
+/// Operands whose shapes are known to fit a primitive, and a result that is not empty.
+pub(super) struct Problem {
+    pub isa: Isa,
+    pub threads: usize,
+    pub operands: Vec<Geometry>,
+    pub types: Vec<DataType>,
+    pub result: Geometry,
+    pub result_type: DataType,
+    /// Copies that run first.
+    pub staged: Vec<Staged>,
+    pub scratch_floats: usize,
+}
+
+/// An operand that the routine reads from a copy in the scratch.
+pub(super) struct Staged {
+    pub operand: usize,
+    pub transfer: Transfer,
+    /// The copy's place, if it has margins to be zeroed.
+    pub zeroed: Range<usize>,
+}
+
+impl Problem {
+    /// Reserves scratch for floats of this shape, and gives its start.
+    pub fn reserve(&mut self, shape: &[usize]) -> Result<usize> {
+        let start = self.scratch_floats;
+        self.scratch_floats = element_count(&[start + element_count(shape)?.next_multiple_of(MOST_LANES)])?;
+        Ok(start)
+    }
+
+    /// Has an `f32` operand copied to the scratch, with its axes nested in `order`.
+    pub fn stage(&mut self, operand: usize, order: &[usize]) -> Result<()> {
+        let shape = self.operands[operand].shape.clone();
+        self.stage_padded(operand, order, &shape, &[])
+    }
+
+    /// The same into a tensor of zeros of the shape `padded`, at the position `starts`.
+    pub fn stage_padded(&mut self, operand: usize, order: &[usize], padded: &[usize], starts: &[usize]) -> Result<()> {
+        let whole = Geometry { offset: self.reserve(padded)?, ..Geometry::nested(padded, order) };
+        let source = std::mem::replace(&mut self.operands[operand], whole.clone());
+        let zeroed = whole.offset..whole.offset + if source.shape == whole.shape { 0 } else { whole.count() };
+        let inside = starts
+            .iter()
+            .enumerate()
+            .fold(whole, |inside, (axis, &start)| inside.narrowed(axis, start, source.shape[axis]));
+        self.staged.push(Staged { operand, transfer: Transfer::new(&source, &inside, self.isa, self.threads), zeroed });
+        Ok(())
+    }
+
+    /// Stages an operand unless neighbours along `axis` lie side by side.
+    pub fn make_contiguous(&mut self, operand: usize, axis: usize) -> Result<()> {
+        let geometry = &self.operands[operand];
+        if geometry.shape[axis] == 1 || geometry.strides[axis] == 1 {
+            return Ok(());
+        }
+        self.stage(operand, &innermost(geometry.rank(), axis))
+    }
+
+    /// The result with `axis` moved to the end, which must leave it dense.
+    pub fn result_rows(&self, axis: usize) -> Result<Geometry> {
+        let rows = self.result.permuted(innermost(self.result.rank(), axis));
+        ensure!(rows.is_dense(), Shape, "the result is not laid out as the kernel asked");
+        Ok(rows)
+    }
+}
+
+/// The order of `rank` axes with `axis` moved to the end.
+pub(super) fn innermost(rank: usize, axis: usize) -> Shape {
+    (0..rank).filter(|&other| other != axis).chain([axis]).collect()
+}
+
+/// `units` of equal work, cut into tasks.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Split {
+    units: usize,
+    pub tasks: usize,
+}
+
+impl Split {
+    /// As many tasks as pay off for work of about `cycles` in all.
+    pub fn new(units: usize, cycles: usize, threads: usize) -> Self {
+        let worthwhile = (cycles / LEAST_TASK_CYCLES).min(if threads == 1 { 1 } else { threads * TASKS_PER_THREAD });
+        let even = if worthwhile > threads { worthwhile / threads * threads } else { worthwhile };
+        Self::exactly(units, even)
+    }
+
+    pub fn exactly(units: usize, tasks: usize) -> Self {
+        Self { units, tasks: tasks.min(units).max(1) }
+    }
+
+    #[inline]
+    pub fn range(self, task: usize) -> Range<usize> {
+        let bound = |task: usize| (task as u64 * self.units as u64 / self.tasks as u64) as usize;
+        bound(task)..bound(task + 1)
+    }
+
+    /// Calls `work` with each task's units and the number of its thread.
+    #[inline]
+    pub fn run(self, team: &Team, work: impl Fn(Range<usize>, usize) + Sync) {
+        team.run(self.tasks, &|task, thread| work(self.range(task), thread));
+    }
+}

@@ -1,0 +1,66 @@
+//! A convolution's operands, in the driver's terms: each pixel of the result is a row, and each tap a run.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use super::Weights;
+use super::driver::{Operands, Product};
+use super::panels::Packer;
+use super::tile::Run;
+use crate::cpu::Isa;
+use crate::cpu::maps::Epilogue;
+use crate::cpu::problem::{Problem, Routine, innermost};
+use crate::cpu::rows::Rows;
+use crate::{Expr, Geometry, Result, Shape, Window, for_each_index};
+
+/// Packs each group's filters as a matrix of `[taps.., channels]` by filters.
+pub(super) fn packer(weights: &Geometry, groups: usize, isa: Isa) -> Packer {
+    let (mut grouped, filters) =
+        (weights.permuted([0].into_iter().chain(2..weights.rank()).chain([1, 0])), weights.shape[0] / groups);
+    (grouped.shape[0], grouped.strides[0]) = (groups, weights.strides[0] * filters as isize);
+    grouped.shape[weights.rank()] = filters;
+    Packer::new(&grouped, 1, isa)
+}
+
+pub(in crate::cpu) fn bind(
+    problem: &mut Problem,
+    window: &Window,
+    groups: usize,
+    epilogue: &Expr,
+    weights: Option<&Arc<Weights>>,
+) -> Result<Box<dyn Routine>> {
+    let (rank, result) = (problem.result.rank(), problem.result_rows(1)?);
+    let (order, spatial) = (innermost(rank, 1), 0..rank - 2);
+    let (mut padded, mut starts) = (problem.operands[0].shape.clone(), Shape::from_elem(0, rank));
+    for axis in spatial.clone() {
+        starts[2 + axis] = window.pads(axis, padded[2 + axis])[0];
+        padded[2 + axis] = (starts[2 + axis] + padded[2 + axis]).max(window.reach(axis, result.shape[1 + axis]));
+    }
+    if padded == problem.operands[0].shape {
+        problem.make_contiguous(0, 1)?;
+    } else {
+        problem.stage_padded(0, &order, &padded, &starts)?;
+    }
+
+    let (input, channels) = (&problem.operands[0], problem.operands[1].shape[1]);
+    let mut runs = Vec::<Run>::new();
+    let Ok(()) = for_each_index(&window.kernel, |tap| {
+        let offset =
+            spatial.clone().map(|axis| (tap[axis] * window.dilations[axis]) as isize * input.strides[2 + axis]).sum();
+        match runs.last_mut() {
+            Some(run) if run.offset + run.length as isize == offset => run.length += channels,
+            _ => runs.push(Run { offset, length: channels }),
+        }
+        Ok::<_, Infallible>(())
+    });
+    let strides = spatial.clone().map(|axis| input.strides[2 + axis].wrapping_mul(window.strides[axis] as isize));
+    let windows = Geometry {
+        shape: [groups].iter().chain(&result.shape[..rank - 1]).copied().collect(),
+        strides: [channels as isize, input.strides[0]].into_iter().chain(strides).collect(),
+        offset: input.offset,
+    };
+    let (left, right) = (Rows::over(&windows, 0..rank), Rows::over(&Geometry::dense(&[groups]), 0..1));
+    let operands = Operands { left, runs, right, matrices: groups, rows: windows.count() / groups, side_by_side: true };
+    let epilogue = Epilogue::new(problem, epilogue, 2, (&problem.result.shape, &order), true)?;
+    Product::bind(problem, operands, packer(&problem.operands[1], groups, problem.isa), weights, epilogue)
+}

@@ -1,0 +1,17 @@
+//! Matrix products, and all that is done as one: convolutions and attention.
+//!
+//! The left operand is read where it lies, through one position for each row and a list of runs that all rows share.
+//! A convolution's taps are such runs, so it needs no unfolded copy. The right operand is packed into panels.
+
+mod attention;
+mod conv;
+mod driver;
+mod matmul;
+mod panels;
+mod tile;
+mod weights;
+
+pub(super) use attention::bind as bind_attention;
+pub(super) use conv::bind as bind_conv;
+pub(super) use matmul::bind as bind_matmul;
+pub(super) use weights::Weights;

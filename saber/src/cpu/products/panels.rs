@@ -1,0 +1,108 @@
+//! The packed form of a product's right operand.
+
+use std::ops::Range;
+
+use super::tile::{tallest, widest};
+use crate::Geometry;
+use crate::cpu::Isa;
+use crate::cpu::rows::Rows;
+use crate::cpu::transfer::Transfer;
+
+/// Matrices of `depth` rows, each cut into panels of a few vectors that a tile reads from start to end.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Panels {
+    pub depth: usize,
+    pub columns: usize,
+    /// The columns of each panel but the last.
+    pub width: usize,
+    pub count: usize,
+    /// The rows of the tile that suits that width.
+    pub tile_rows: usize,
+    lanes: usize,
+}
+
+impl Panels {
+    /// As few panels as will do, of nearly equal width.
+    pub fn new(depth: usize, columns: usize, isa: Isa) -> Self {
+        let (lanes, registers) = isa.register_file();
+        let vectors = columns.div_ceil(lanes);
+        let width = vectors.div_ceil(vectors.div_ceil(widest(registers)));
+        Self {
+            depth,
+            columns,
+            width: width * lanes,
+            count: vectors.div_ceil(width),
+            tile_rows: tallest(registers, width),
+            lanes,
+        }
+    }
+
+    #[inline]
+    pub fn columns_of(&self, panel: usize) -> Range<usize> {
+        panel * self.width..self.columns.min((panel + 1) * self.width)
+    }
+
+    /// The floats in each row of a panel: whole vectors.
+    #[inline]
+    pub fn pitch(&self, panel: usize) -> usize {
+        (self.columns_of(panel).len() + self.lanes - 1) & !(self.lanes - 1)
+    }
+
+    /// The position of row `k` of a panel, in its matrix.
+    #[inline]
+    pub fn position(&self, panel: usize, k: usize) -> usize {
+        panel * self.width * self.depth + k * self.pitch(panel)
+    }
+
+    /// The floats of one packed matrix.
+    #[inline]
+    pub fn floats(&self) -> usize {
+        self.depth * self.columns.next_multiple_of(self.lanes)
+    }
+}
+
+/// Copies matrices into panels. Lanes past the last column are left as they are, and never stored from.
+pub(super) struct Packer {
+    pub panels: Panels,
+    pub matrices: usize,
+    sources: Rows,
+    column_stride: isize,
+    /// For a whole panel, and for the last one.
+    transfers: [Transfer; 2],
+}
+
+impl Packer {
+    /// The first `leading` axes of `source` number the matrices, the last one the columns, and the others the rows.
+    pub fn new(source: &Geometry, leading: usize, isa: Isa) -> Self {
+        let matrix = Geometry { offset: 0, ..source.permuted(leading..source.rank()) };
+        let last = matrix.rank() - 1;
+        let panels = Panels::new(matrix.shape[..last].iter().product(), matrix.shape[last], isa);
+        let transfers = [0, panels.count - 1].map(|panel| {
+            let (from, mut padded) =
+                (matrix.clone().narrowed(last, 0, panels.columns_of(panel).len()), matrix.shape.clone());
+            padded[last] = panels.pitch(panel);
+            Transfer::new(&from, &Geometry::dense(&padded).narrowed(last, 0, from.shape[last]), isa, 1)
+        });
+        let matrices = source.shape[..leading].iter().product();
+        Self {
+            panels,
+            matrices,
+            sources: Rows::over(source, 0..leading),
+            column_stride: matrix.strides[last],
+            transfers,
+        }
+    }
+
+    /// Packs some panels of one matrix into the packed matrix that starts at `to`.
+    ///
+    /// # Safety
+    /// `from` must hold the source, and `to` have room for one packed matrix.
+    pub unsafe fn pack(&self, from: *const f32, matrix: usize, panels: Range<usize>, to: *mut f32) {
+        for panel in panels {
+            let first = self.sources.position(matrix) + (panel * self.panels.width) as isize * self.column_stride;
+            let transfer = &self.transfers[usize::from(panel + 1 == self.panels.count)];
+            // SAFETY: the caller's promise.
+            unsafe { transfer.copy(from.offset(first), to.add(self.panels.position(panel, 0))) };
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The register tile that does every product's arithmetic.
+
+use crate::cpu::maps::Fused;
+use crate::cpu::vector::*;
+
+/// The widest tile, in vectors, and the tallest, in rows. More rows would not leave their pointers in registers.
+const MOST_VECTORS: usize = 4;
+const MOST_ROWS: usize = 12;
+
+/// The vectors of the widest panel: as many as leave room for six rows of sums.
+pub(super) const fn widest(registers: usize) -> usize {
+    if registers >= 32 { MOST_VECTORS } else { 2 }
+}
+
+/// The rows of the tallest tile for a panel of `vectors`. A quarter of the registers hold the operands.
+pub(super) const fn tallest(registers: usize, vectors: usize) -> usize {
+    let rows = registers * 3 / 4 / vectors;
+    if rows < MOST_ROWS { rows } else { MOST_ROWS }
+}
+
+/// Neighbouring elements of each row of the left operand, from `offset` past the row's position.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Run {
+    pub offset: isize,
+    pub length: usize,
+}
+
+/// Some rows of the left operand times one panel of the right.
+#[derive(Clone, Copy)]
+pub(super) struct Strip<'a> {
+    pub left: *const f32,
+    /// The position of each row in `left`.
+    pub rows: &'a [isize],
+    pub runs: &'a [Run],
+    /// One row of whole vectors for each element of the runs.
+    pub panel: *const f32,
+    pub columns: usize,
+    pub result: *mut f32,
+    pub stride: usize,
+    /// Whether the sums start from what the result holds, and not from the bias.
+    pub resumes: bool,
+    pub fused: Fused,
+    /// The weights that are needed next, and how many bytes of them to ask for with each row of the panel.
+    pub ahead: (*const u8, usize),
+}
+
+impl Strip<'_> {
+    /// Computes the strip in tiles that are as tall as the registers allow, and gives the end of what was prefetched.
+    ///
+    /// # Safety
+    /// The strip must lie inside its operands and its result, and be no wider than the widest panel.
+    pub unsafe fn multiply(&self, isa: Isa) -> *const u8 {
+        // SAFETY: the caller's promise.
+        dispatch!(isa, simd => unsafe { self.tiles(simd) })
+    }
+
+    #[inline(always)]
+    unsafe fn tiles<S: Lanes>(mut self, simd: S) -> *const u8 {
+        let vectors = self.columns.div_ceil(S::LANES);
+        let tallest = tallest(S::REGISTERS, vectors);
+        while !self.rows.is_empty() {
+            // A tile of very few rows waits on its loads, so the last two share what is left.
+            let left = self.rows.len();
+            let wanted =
+                if left > tallest && left < tallest + tallest / 2 { left.div_ceil(2) } else { left.min(tallest) };
+            let height = if wanted < 8 { wanted.min(6) } else { wanted / 4 * 4 };
+            let count = if left >= 2 * tallest { (left - tallest / 2) / tallest } else { 1 };
+            macro_rules! choose {
+                ($($vectors:literal: $($rows:literal)+;)+) => {
+                    match (vectors, height) {
+                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= super::tile::tallest(S::REGISTERS, $vectors) } => {
+                            // SAFETY: the caller's promise.
+                            unsafe { run_tiles::<S, $rows, $vectors>(simd, &self, count) }
+                        })+)+
+                        _ => unreachable!("no tile has {height} rows of {vectors} vectors"),
+                    }
+                };
+            }
+            self.ahead.0 = choose!(1: 1 2 3 4 5 6 8 12; 2: 1 2 3 4 5 6 8 12; 3: 1 2 3 4 5 6 8; 4: 1 2 3 4 5 6;);
+            let done = height * count;
+            (self.rows, self.result, self.fused) =
+                (&self.rows[done..], self.result.wrapping_add(done * self.stride), self.fused.below(done));
+        }
+        self.ahead.0
+    }
+}
+
+/// Each shape of tile is a function of its own, so that nothing else competes for its registers.
+#[inline(never)]
+unsafe fn run_tiles<S: Lanes, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    strip: &Strip<'_>,
+    count: usize,
+) -> *const u8 {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let mut ahead = strip.ahead.0;
+            for (number, rows) in strip.rows.as_chunks::<ROWS>().0[..count].iter().enumerate() {
+                // SAFETY: the caller's promise.
+                ahead = unsafe { tile::<S, ROWS, VECTORS>(simd, strip, number * ROWS, rows, ahead) };
+            }
+            ahead
+        },
+    )
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "rows and vectors index several arrays at once")]
+unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    strip: &Strip<'_>,
+    top: usize,
+    rows: &[isize; ROWS],
+    mut ahead: *const u8,
+) -> *const u8 {
+    let count = |v: usize| if v + 1 < VECTORS { S::LANES } else { strip.columns - v * S::LANES };
+    let result = |row: usize, v: usize| strip.result.wrapping_add((top + row) * strip.stride + v * S::LANES);
+    macro_rules! each_sum {
+        (|$row:ident, $v:ident| $body:expr) => {
+            for $row in 0..ROWS {
+                for $v in 0..VECTORS {
+                    $body;
+                }
+            }
+        };
+    }
+    // SAFETY: the strip lies inside its operands and its result.
+    unsafe {
+        let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
+        if strip.resumes {
+            each_sum!(|row, v| sums[row][v] = simd.load_first(result(row, v), count(v)));
+        } else {
+            each_sum!(|row, v| sums[row][v] =
+                if row == 0 { strip.fused.start(simd, v * S::LANES, count(v)) } else { sums[0][v] });
+        }
+
+        let (mut panel, step) = (strip.panel, strip.ahead.1);
+        let mut left = [strip.left; ROWS];
+        for row in 0..ROWS {
+            left[row] = strip.left.wrapping_offset(rows[row]);
+        }
+        for run in strip.runs {
+            for k in run.offset..run.offset + run.length as isize {
+                let mut right = [simd.splat(0.0); VECTORS];
+                for v in 0..VECTORS {
+                    right[v] = simd.load(panel.add(v * S::LANES));
+                }
+                simd.prefetch(ahead);
+                if VECTORS * S::LANES > 32 {
+                    simd.prefetch(ahead.wrapping_add(64));
+                }
+                each_sum!(
+                    |row, v| sums[row][v] = simd.splat(*left[row].wrapping_offset(k)).mul_add(right[v], sums[row][v])
+                );
+                (panel, ahead) = (panel.add(VECTORS * S::LANES), ahead.wrapping_add(step));
+            }
+        }
+
+        // One test for the whole tile, and not one for each sum.
+        let Fused { residual, clamp, .. } = strip.fused;
+        if residual.is_some() {
+            each_sum!(|row, v| sums[row][v] =
+                Fused { clamp: None, ..strip.fused }.end(simd, sums[row][v], top + row, v * S::LANES, count(v)));
+        }
+        if let Some(bounds) = clamp {
+            each_sum!(|row, v| sums[row][v] = math::clamp(simd, sums[row][v], bounds));
+        }
+        each_sum!(|row, v| simd.store_first(result(row, v), count(v), sums[row][v]));
+    }
+    ahead
+}

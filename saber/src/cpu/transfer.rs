@@ -1,0 +1,163 @@
+//! Strided copies of 32-bit elements, with transposes done in registers.
+
+use std::ops::Range;
+
+use super::problem::{Memory, Routine, Split};
+use super::rows::{Rows, align, columns};
+use super::vector::*;
+use super::{Isa, Team};
+use crate::{Geometry, Result};
+
+/// A long row is copied in pieces of this many elements, so that threads can share it.
+const PIECE: usize = 4096;
+/// A transpose is done in bands of this many columns, which keeps the lines that it reads in the first-level cache.
+const BAND: usize = 64;
+
+/// A copy between two geometries of one shape.
+pub(super) struct Transfer {
+    isa: Isa,
+    from: Rows,
+    to: Rows,
+    /// The length of the target's finest axis, and its strides in the source and in the target.
+    columns: (usize, isize, isize),
+    /// The length of the source's finest axis, if that is another one, and its stride in the target.
+    crossing: Option<(usize, isize)>,
+    /// The units that a row, or a plane of a transpose, is cut into.
+    pieces: usize,
+    split: Split,
+    units: usize,
+}
+
+impl Transfer {
+    pub fn new(from: &Geometry, to: &Geometry, isa: Isa, threads: usize) -> Self {
+        let mut both = [to.clone(), from.clone()];
+        align(&mut both);
+        let [mut to, mut from] = both;
+        let ((length, read), (_, written)) = (columns(&from), columns(&to));
+        let finest = (0..from.rank() - 1).rfind(|&axis| from.strides[axis] == 1 && read != 1 && written == 1);
+        let crossing = finest.map(|axis| {
+            // Axes that continue the finest one on both sides make the transpose longer.
+            let mut size = std::mem::replace(&mut from.shape[axis], 1);
+            for outer in (0..axis).rev() {
+                if (from.strides[outer], to.strides[outer]) == (size as isize, size as isize * to.strides[axis]) {
+                    size *= std::mem::replace(&mut from.shape[outer], 1);
+                }
+            }
+            to.shape = from.shape.clone();
+            (size, to.strides[axis])
+        });
+        let pieces = crossing.map_or(length.div_ceil(PIECE), |(size, _)| size.div_ceil(isa.lanes()));
+        let units = from.count() / length.max(1) * pieces;
+        let split = Split::new(units, from.count() * crossing.map_or(1, |(size, _)| size) / 4, threads);
+        Self {
+            isa,
+            from: Rows::of(&from),
+            to: Rows::of(&to),
+            columns: (length, read, written),
+            crossing,
+            pieces,
+            split,
+            units,
+        }
+    }
+
+    /// Copies everything on the calling thread.
+    ///
+    /// # Safety
+    /// Both geometries must lie in separate memory that starts at `from` and `to`.
+    pub unsafe fn copy(&self, from: *const f32, to: *mut f32) {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_units(from, to, 0..self.units) }
+    }
+
+    unsafe fn copy_units(&self, from: *const f32, to: *mut f32, units: Range<usize>) {
+        if units.is_empty() {
+            return;
+        }
+        let (length, read, written) = self.columns;
+        let rows = units.start / self.pieces..units.end.div_ceil(self.pieces);
+        // SAFETY: each unit lies inside both geometries.
+        dispatch!(self.isa, simd => unsafe {
+            for ((row, source), target) in rows.clone().zip(self.from.positions(rows.clone())).zip(self.to.positions(rows.clone())) {
+                let (from, to) = (from.offset(source), to.offset(target));
+                let pieces = units.start.saturating_sub(row * self.pieces)..(units.end - row * self.pieces).min(self.pieces);
+                match self.crossing {
+                    Some((size, stride)) => transpose(simd, (from, read), (to, stride), pieces, [size, length]),
+                    None => {
+                        let first = (pieces.start * PIECE) as isize;
+                        let count = length.min(pieces.end * PIECE) - pieces.start * PIECE;
+                        copy_line(simd, (from.offset(first * read), read), (to.offset(first * written), written), count);
+                    }
+                }
+            }
+        });
+    }
+}
+
+impl Routine for Transfer {
+    unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
+        // SAFETY: the caller's promise; units do not overlap in the result.
+        self.split.run(team, |units, _| unsafe { self.copy_units(memory.floats(0), memory.output(), units) });
+        Ok(())
+    }
+}
+
+#[inline(always)]
+unsafe fn copy_line<S: Lanes>(
+    simd: S,
+    (from, read): (*const f32, isize),
+    (to, written): (*mut f32, isize),
+    length: usize,
+) {
+    // SAFETY: the line lies inside both geometries.
+    unsafe {
+        match (read, written) {
+            (1, 1) => for_each_vector!(S::LANES, length, |at, count| simd.store_first(
+                to.add(at),
+                count,
+                simd.load_first(from.add(at), count)
+            )),
+            (0, 1) => {
+                for_each_vector!(S::LANES, length, |at, count| simd.store_first(to.add(at), count, simd.splat(*from)))
+            }
+            _ => (0..length as isize).for_each(|i| *to.offset(i * written) = *from.offset(i * read)),
+        }
+    }
+}
+
+/// Writes the target rows of `pieces`, a vector's worth each. The target has `height` rows of `width`.
+#[inline(always)]
+unsafe fn transpose<S: Lanes>(
+    simd: S,
+    (from, read): (*const f32, isize),
+    (to, written): (*mut f32, isize),
+    pieces: Range<usize>,
+    [height, width]: [usize; 2],
+) {
+    for band in (0..width).step_by(BAND) {
+        for top in pieces.clone().map(|piece| piece * S::LANES) {
+            for left in (band..width.min(band + BAND)).step_by(S::LANES) {
+                let (rows, columns, mut square) = (height - top, width - left, [simd.splat(0.0); MOST_LANES]);
+                for (i, vector) in square[..S::LANES].iter_mut().enumerate() {
+                    if i < columns {
+                        // SAFETY: a column of the target is a row of the source.
+                        *vector = unsafe { simd.load_first(from.offset((left + i) as isize * read).add(top), rows) };
+                    }
+                }
+                // Each round of interleaving moves one bit of the row's number into the lane's.
+                for _ in 0..S::LANES.ilog2() {
+                    let before = square;
+                    for i in 0..S::LANES / 2 {
+                        (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + S::LANES / 2]);
+                    }
+                }
+                for (i, &vector) in square[..S::LANES].iter().enumerate() {
+                    if i < rows {
+                        // SAFETY: the row and its columns lie inside the target.
+                        unsafe { simd.store_first(to.offset((top + i) as isize * written).add(left), columns, vector) };
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The vector abstraction that every tuned kernel is written over, once for all instruction sets.
+
+mod isa;
+pub(super) mod math;
+
+pub(super) use fearless_simd::prelude::*;
+pub use isa::Isa;
+pub(super) use isa::Token;
+pub(super) use isa::dispatch;
+
+/// A register of floats.
+pub(super) type Vector<S> = <S as Simd>::f32s;
+
+/// The lanes of the widest instruction set.
+pub(super) const MOST_LANES: usize = 16;
+
+/// An instruction set, with the few operations that `fearless_simd` lacks.
+pub(super) trait Lanes: Simd {
+    const LANES: usize = <Self::f32s as SimdBase<Self>>::LEN;
+    /// How many vector registers there are.
+    const REGISTERS: usize;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Vector<Self> {
+        Self::f32s::splat(self, value)
+    }
+
+    /// # Safety
+    /// A whole vector must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load(self, from: *const f32) -> Vector<Self> {
+        // SAFETY: the caller's promise.
+        Self::f32s::from_slice(self, unsafe { std::slice::from_raw_parts(from, Self::LANES) })
+    }
+
+    /// # Safety
+    /// A whole vector must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32, vector: Vector<Self>) {
+        // SAFETY: the caller's promise.
+        unsafe { to.copy_from_nonoverlapping(vector.as_slice().as_ptr(), Self::LANES) }
+    }
+
+    /// Loads the first `count` lanes, or all if there are fewer. The others are zero.
+    ///
+    /// # Safety
+    /// Those lanes must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_first(self, from: *const f32, count: usize) -> Vector<Self> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if count >= Self::LANES {
+                return self.load(from);
+            }
+            Self::f32s::from_fn(self, |lane| if lane < count { *from.add(lane) } else { 0.0 })
+        }
+    }
+
+    /// Stores the first `count` lanes, or all if there are fewer.
+    ///
+    /// # Safety
+    /// Those lanes must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize, vector: Vector<Self>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if count >= Self::LANES {
+                return self.store(to, vector);
+            }
+            (0..Self::LANES).filter(|&lane| lane < count).for_each(|lane| *to.add(lane) = vector.as_slice()[lane]);
+        }
+    }
+
+    /// `vector` with `filler` in the lanes from `count` on.
+    #[inline(always)]
+    fn keep_first(self, count: usize, vector: Vector<Self>, filler: Vector<Self>) -> Vector<Self> {
+        Self::f32s::from_fn(self, |lane| lane as f32).simd_lt(self.splat(count as f32)).select(vector, filler)
+    }
+
+    /// `x * 2^n`, for whole `n` from -126 to 128.
+    #[inline(always)]
+    fn scale(self, x: Vector<Self>, n: Vector<Self>) -> Vector<Self> {
+        // Adding 2^23 + 127 leaves the biased exponent in the low bits.
+        let low = n.min(self.splat(127.0));
+        let power = Self::f32s::from_bits((low + self.splat(8_388_735.0)).to_bits() << 23);
+        x * power * (n - low + self.splat(1.0))
+    }
+
+    /// Starts to bring a cache line into the second-level cache. Any address will do.
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        }
+        let _ = address;
+    }
+}
+
+/// Runs `$body` for each whole vector of `$length` floats and then for the rest, with `$at` and `$count` set.
+/// The body is compiled twice, so that the first copy needs no masks.
+macro_rules! for_each_vector {
+    ($lanes:expr, $length:expr, |$at:ident, $count:ident| $body:expr) => {{
+        let (length, mut $at): (usize, usize) = ($length, 0);
+        while $at + $lanes <= length {
+            let $count = $lanes;
+            $body;
+            $at += $lanes;
+        }
+        if $at < length {
+            let $count = length - $at;
+            $body;
+        }
+    }};
+}
+pub(super) use for_each_vector;

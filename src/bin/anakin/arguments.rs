@@ -1,0 +1,96 @@
+//! The command's flags.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+
+/// Runs and packs neural networks.
+#[derive(Parser)]
+#[command(name = "anakin", version)]
+pub enum Command {
+    /// Runs a model on input files, or on random values.
+    Run(Run),
+    /// Optimizes a model and saves it as one file that loads quickly.
+    Pack(Pack),
+}
+
+#[derive(Args)]
+pub struct Model {
+    /// An ONNX or a packed file.
+    #[arg(long, value_name = "FILE")]
+    pub model: PathBuf,
+    /// Fixes the shape of an input, as in image=1x3x224x224.
+    #[arg(long = "shape", value_name = "NAME=SIZES", value_parser = shape)]
+    pub shapes: Vec<(String, Vec<usize>)>,
+    /// How the model's float work runs.
+    #[arg(long, default_value = "fp32")]
+    precision: Precision,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub model: Model,
+    /// A .npy, .npz or .pb file, or raw little-endian values. Files with no name fill the inputs in order.
+    #[arg(long = "input", value_name = "[NAME=]FILE")]
+    pub inputs: Vec<OsString>,
+    /// A file for the only output (.npz takes several), or FOLDER/ for output_0, output_1, ..
+    #[arg(long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// The format of the files in an output folder [default: npy].
+    #[arg(long, requires = "output")]
+    pub format: Option<Format>,
+    /// Where the model runs.
+    #[arg(long, default_value = "cpu")]
+    target: Target,
+    /// The number of threads [default: all cores].
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// How often to run [default: 1, or with --benchmark 20 after the first].
+    #[arg(long, value_name = "N")]
+    pub iterations: Option<NonZeroUsize>,
+    /// Prints the median time of a run, its spread, and the runs a second.
+    #[arg(long)]
+    pub benchmark: bool,
+    /// Ends with a line of JSON that has every time.
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Pack {
+    #[command(flatten)]
+    pub model: Model,
+    /// The file to write, by custom FILE.anakin.
+    #[arg(long, value_name = "FILE")]
+    pub output: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Npy,
+    Pb,
+    Bin,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Precision {
+    Fp32,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Target {
+    Cpu,
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    X86,
+    Auto,
+}
+
+fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
+    let (name, sizes) = text.rsplit_once('=').ok_or("expected NAME=SIZES, as in image=1x3x224x224")?;
+    let size =
+        |size: &str| size.parse().map_err(|_| format!("{size:?} is not a size; expected sizes such as 1x3x224x224"));
+    Ok((name.to_owned(), sizes.split('x').filter(|_| !sizes.is_empty()).map(size).collect::<Result<_, _>>()?))
+}

@@ -1,0 +1,101 @@
+//! The values that `run` feeds: from files, or made up.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anakin::{Array, Cpu, DataType, Datum, Declared, Graph, Port, Result, Size};
+use parser::tensors::{self, Format};
+use saber::{Context, Number, bail, ensure, error};
+
+/// Each input's name and value. A named initializer is made an input.
+pub fn gather(graph: &mut Graph<Cpu>, files: &[OsString]) -> Result<Vec<(String, Datum)>> {
+    if files.is_empty() {
+        return random(&graph.inputs());
+    }
+    let (positional, mut data) = (graph.inputs(), Vec::new());
+    let (named, unnamed): (Vec<_>, Vec<_>) = files.iter().map(|file| split(file)).partition(|(name, _)| name.is_some());
+    for (name, path) in named.into_iter().chain(unnamed) {
+        let next = positional.iter().find(|port| data.iter().all(|(filled, _)| *filled != port.name));
+        let port = match name {
+            Some(name) => find(graph, name)?,
+            None => next.cloned().ok_or_else(|| {
+                error!(Name, "{} has no input left to fill; the model has {}", path.display(), positional.len())
+            })?,
+        };
+        match &read(path, &port).within(|| format!("input {:?}", port.name))?[..] {
+            [(None, datum)] => data.push((port.name, datum.clone())),
+            // One array whose own name means nothing to the model, such as NumPy's `arr_0`, fills this input.
+            [(Some(own), datum)] if name.is_some() || graph.input(own).is_err() => {
+                data.push((port.name, datum.clone()))
+            }
+            members if name.is_some() => {
+                let member = members.iter().find(|(own, _)| own.as_deref() == Some(&port.name));
+                data.push((
+                    port.name.clone(),
+                    member.ok_or_else(|| error!(Name, "{} has no array {:?}", path.display(), port.name))?.1.clone(),
+                ));
+            }
+            members => {
+                for (own, datum) in members {
+                    data.push((
+                        find(graph, own.as_deref().unwrap_or_default()).within(|| path.display())?.name,
+                        datum.clone(),
+                    ));
+                }
+            }
+        }
+    }
+    let missing: Vec<_> = positional
+        .iter()
+        .map(|port| &port.name)
+        .filter(|name| data.iter().all(|(filled, _)| filled != *name))
+        .collect();
+    ensure!(missing.is_empty(), Name, "no --input fills {missing:?}");
+    Ok(data)
+}
+
+/// `NAME=FILE`, unless the whole argument names a file.
+fn split(argument: &OsStr) -> (Option<&str>, &Path) {
+    let parts = argument.to_str().filter(|text| !Path::new(text).exists()).and_then(|text| text.split_once('='));
+    parts.map_or((None, argument.as_ref()), |(name, file)| (Some(name), file.as_ref()))
+}
+
+fn find(graph: &mut Graph<Cpu>, name: &str) -> Result<Port> {
+    graph.input(name).or_else(|unknown| graph.make_input(name).map_err(|_| unknown).and_then(|()| graph.input(name)))
+}
+
+fn read(path: &Path, port: &Port) -> Result<Vec<(Option<String>, Datum)>> {
+    if Format::of(path).is_some_and(|format| format != Format::Raw) {
+        return tensors::read(path, &port.declared);
+    }
+    let Declared::Tensor(dtype, Some(sizes)) = &port.declared else {
+        bail!(Shape, "a raw file needs a known shape; give --shape")
+    };
+    let shape: Vec<_> =
+        sizes.iter().map(|size| if let Size::Fixed(size) = size { Some(*size) } else { None }).collect();
+    Ok(vec![(None, tensors::read_raw(path, *dtype, &shape)?.into())])
+}
+
+/// Floats from -1 to 1, and zeros and ones for the rest, which are valid as tokens and as masks. A free size is 1.
+fn random(ports: &[Port]) -> Result<Vec<(String, Datum)>> {
+    if !ports.is_empty() {
+        crate::tell(format_args!("no --input is given, so the inputs get seeded random values"));
+    }
+    let mut generator = fastrand::Rng::with_seed(0);
+    let mut fill = |Port { name, declared }: &Port| {
+        let Declared::Tensor(dtype, Some(sizes)) = declared else {
+            bail!(Shape, "input {name:?} has no known shape; give --shape or --input")
+        };
+        let shape: Vec<_> = sizes.iter().map(|size| if let Size::Fixed(size) = size { *size } else { 1 }).collect();
+        let numbers = std::iter::repeat_with(|| {
+            if dtype.is_float() { Number::from(2.0 * generator.f64() - 1.0) } else { generator.bool().into() }
+        });
+        let array = if *dtype == DataType::String {
+            Array::zeroed(*dtype, &shape)
+        } else {
+            Array::from_numbers(*dtype, &shape, numbers)
+        };
+        Ok((name.clone(), array?.into()))
+    };
+    ports.iter().map(&mut fill).collect()
+}

@@ -1,0 +1,79 @@
+//! A model's inputs or outputs: finding one by name, and holding a value against what it declares.
+
+use std::collections::HashMap;
+
+use framework::execute::Feed;
+use parser::{Declared, Port, Size};
+use saber::{DataType, Datum, Result, bail, ensure, error};
+
+/// One side of a model.
+#[derive(Clone, Debug)]
+pub(crate) struct Ports {
+    /// `input` or `output`.
+    side: &'static str,
+    pub list: Vec<Port>,
+    positions: HashMap<String, usize>,
+}
+
+impl Ports {
+    /// `input_0`, `input_1`, .. name the ports by position, unless the model uses those names itself.
+    pub fn new(side: &'static str, list: Vec<Port>) -> Self {
+        let aliases = (0..list.len()).map(|position| (format!("{side}_{position}"), position));
+        let positions = aliases.chain(list.iter().map(|port| port.name.clone()).zip(0..)).collect();
+        Self { side, list, positions }
+    }
+
+    pub fn find(&self, name: &str) -> Result<usize> {
+        self.positions.get(name).copied().ok_or_else(|| {
+            let (side, names) = (self.side, self.list.iter().map(|port| &port.name).collect::<Vec<_>>());
+            error!(Name, "the model has no {side} {name:?}; its {side}s are {names:?}")
+        })
+    }
+
+    /// Refuses an element type that the port does not declare.
+    pub fn check_type(&self, position: usize, dtype: DataType) -> Result<()> {
+        let Port { name, declared } = &self.list[position];
+        match content(declared) {
+            Declared::Tensor(wanted, _) if *wanted != dtype => {
+                bail!(Type, "input {name:?} holds {dtype}, but the model takes {wanted}")
+            }
+            Declared::Sequence(_) => bail!(Type, "input {name:?} is a tensor, but the model takes a sequence"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a value that the port does not declare.
+    pub fn check(&self, position: usize, feed: Feed<'_>) -> Result<()> {
+        let Port { name, declared } = &self.list[position];
+        match (feed, content(declared)) {
+            (Feed::Datum(Datum::Absent), _) if matches!(declared, Declared::Optional(_)) => Ok(()),
+            (Feed::Datum(Datum::Sequence(_)), Declared::Sequence(_)) | (_, Declared::Unknown) => Ok(()),
+            (Feed::Datum(datum @ (Datum::Sequence(_) | Datum::Absent)), _) => {
+                bail!(Type, "input {name:?} cannot be {}", datum.kind())
+            }
+            (_, declared) => {
+                let (dtype, shape, _) = feed.tensor()?;
+                self.check_type(position, dtype)?;
+                let Declared::Tensor(_, Some(sizes)) = declared else { return Ok(()) };
+                let fits = |(size, found): (&Size, &usize)| !matches!(size, Size::Fixed(fixed) if fixed != found);
+                let fits = sizes.len() == shape.len() && sizes.iter().zip(shape).all(fits);
+                ensure!(fits, Shape, "input {name:?} has shape {shape:?}, but the model takes {}", show_sizes(sizes));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// What an optional holds when it is not empty.
+fn content(declared: &Declared) -> &Declared {
+    if let Declared::Optional(content) = declared { content } else { declared }
+}
+
+/// As in `[batch, 3, ?, ?]`.
+pub(crate) fn show_sizes(sizes: &[Size]) -> String {
+    let show = |size: &Size| match size {
+        Size::Fixed(size) => size.to_string(),
+        Size::Free(name) => if name.is_empty() { "?" } else { name }.to_owned(),
+    };
+    format!("[{}]", sizes.iter().map(show).collect::<Vec<_>>().join(", "))
+}
