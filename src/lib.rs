@@ -27,7 +27,7 @@ pub use half::{bf16, f16};
 pub use modes::*;
 pub use ndarray;
 pub use net::{Net, Options, Outputs};
-pub use parser::{Declared, Port, Size};
+pub use parser::{Attribute, Declared, Port, Size};
 pub use saber::{Array, DataType, Datum, Element, Error, ErrorKind, Result};
 pub use target::*;
 pub use tensor::*;

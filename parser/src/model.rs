@@ -142,3 +142,15 @@ pub struct Function {
     /// The version of each domain that the body uses.
     pub opsets: BTreeMap<String, i64>,
 }
+
+macro_rules! attribute_from {
+    ($($type:ty => $variant:ident),+) => {$(
+        impl From<$type> for Attribute {
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )+};
+}
+attribute_from!(i64 => Int, f32 => Float, &str => String, saber::Array => Tensor, Graph => Graph);
+attribute_from!(Vec<i64> => Ints, Vec<f32> => Floats, Vec<String> => Strings);

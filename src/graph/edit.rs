@@ -11,7 +11,7 @@ use super::Document;
 use crate::interface::show_sizes;
 
 impl Document {
-    fn expect_named(&self, call: &str) -> Result<()> {
+    pub(super) fn expect_named(&self, call: &str) -> Result<()> {
         ensure!(
             self.optimized.is_none(),
             State,

@@ -1,5 +1,6 @@
 //! A model, before it is made ready to run.
 
+mod compose;
 mod document;
 mod edit;
 

@@ -1,14 +1,30 @@
 //! The operators of models, each a short lowering to primitives and one row in its family's table.
 
+mod activations;
 mod arguments;
+mod attention;
+mod casts;
+mod constants;
 mod control;
+mod detection;
 mod elementwise;
 mod indexing;
+mod losses;
+mod microsoft;
 mod movement;
 mod normalization;
+mod pools;
 mod products;
+mod quantization;
+mod random;
+mod recurrent;
 mod reductions;
+mod resampling;
+mod selection;
+mod sequences;
 mod shapes;
+mod signal;
+mod strings;
 mod table;
 mod windows;
 
@@ -16,14 +32,29 @@ pub use table::{HostCall, HostFunction, Operators, Outputs};
 
 /// The families of the default domain.
 const STANDARD: &[fn(&mut table::Domain<'_>)] = &[
+    activations::register,
+    attention::register,
+    casts::register,
+    constants::register,
     control::register,
+    detection::register,
     elementwise::register,
     indexing::register,
+    losses::register,
     movement::register,
     normalization::register,
+    pools::register,
     products::register,
+    quantization::register,
+    random::register,
+    recurrent::register,
     reductions::register,
+    resampling::register,
+    selection::register,
+    sequences::register,
     shapes::register,
+    signal::register,
+    strings::register,
     windows::register,
 ];
 
@@ -32,6 +63,7 @@ impl Default for Operators {
     fn default() -> Self {
         let mut operators = Self::empty();
         STANDARD.iter().for_each(|register| register(&mut operators.domain("")));
+        microsoft::register(&mut operators);
         operators
     }
 }

@@ -35,7 +35,7 @@ pub(crate) struct BoundStep {
 pub(crate) enum Action {
     Write(DataType, Vec<i64>),
     Iota,
-    Kernel(cpu::Step),
+    Kernel(Box<cpu::Step>),
 }
 
 /// Where a buffer's bytes are.
@@ -161,7 +161,7 @@ impl Step {
             Task::Iota => Action::Iota,
             Task::Kernel(kernel) => {
                 let operands = self.inputs.iter().map(|input| Layout::bind(input, bindings)).collect::<Result<_>>()?;
-                Action::Kernel(kernel.bind(operands, self.output.bind(bindings)?, threads)?)
+                Action::Kernel(kernel.bind(operands, self.output.bind(bindings)?, threads)?.into())
             }
         })
     }

@@ -145,7 +145,7 @@ impl Depthwise {
                     unrolled!(i < (PIXELS - 1) * STRIDE + WIDTH => if inside >> i & 1 == 1 {
                         let input = simd.load_first(from.wrapping_offset(i as isize * pitch), count);
                         for k in 0..WIDTH {
-                            if i >= k && (i - k) % STRIDE == 0 && (i - k) / STRIDE < PIXELS {
+                            if i >= k && (i - k).is_multiple_of(STRIDE) && (i - k) / STRIDE < PIXELS {
                                 sums[(i - k) / STRIDE] = input.mul_add(weights[k], sums[(i - k) / STRIDE]);
                             }
                         }

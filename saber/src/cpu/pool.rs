@@ -32,8 +32,8 @@ pub(super) fn bind(problem: &mut Problem, window: &Window, pooling: Pooling) -> 
 
 impl Routine for Pool {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        // SAFETY: the caller's promise; each line belongs to one task.
         self.split.run(team, |lines, _| dispatch!(self.isa, simd => for line in lines.clone() {
+            // SAFETY: the caller's promise; each line belongs to one task.
             unsafe {
                 match self.pooling {
                     Pooling::Max => self.line(simd, memory, line, f32::NEG_INFINITY, #[inline(always)] |a, b| math::max(simd, a, b)),

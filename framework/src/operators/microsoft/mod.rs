@@ -1,0 +1,5 @@
+//! The operators of the domain `com.microsoft`.
+
+use super::table::Operators;
+
+pub(super) fn register(_: &mut Operators) {}
