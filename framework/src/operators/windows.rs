@@ -3,10 +3,14 @@
 use saber::{Padding, Pooling, Window, bail, ensure};
 
 use super::table::Domain;
+use crate::graph::Value;
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
-    table.add("Conv", conv);
+    table.add("Conv", |op| {
+        let (x, weights, bias) = (op.input(0)?, op.input(1)?, op.optional(2)?);
+        conv(op, x, weights, bias)
+    });
     table.add("MaxPool", max_pool);
 }
 
@@ -26,14 +30,14 @@ pub(super) fn window(op: &Operator<'_>, kernel: Vec<usize>) -> Lowered<Window> {
     Ok(Window { kernel, strides, dilations, padding, ceil: op.attr_or("ceil_mode", false)? })
 }
 
-fn conv(op: &mut Operator<'_>) -> Lowered {
-    let (x, weights) = (op.input(0)?, op.input(1)?);
+/// The convolution that the node's attributes describe.
+pub(super) fn conv(op: &mut Operator<'_>, x: Value, weights: Value, bias: Option<Value>) -> Lowered {
     let kernel = op.dims(weights).iter().skip(2).map(|dim| op.fixed(dim)).collect::<Lowered<Vec<_>>>()?;
     let declared = op.attr_or("kernel_shape", kernel.clone())?;
     ensure!(declared == kernel, Model, "the kernel shape is {declared:?}, but the weights' is {kernel:?}");
     let (spatial, window, groups) = (kernel.len(), window(op, kernel)?, op.attr_or("group", 1)?);
     let sums = op.conv(x, weights, window, groups)?;
-    let Some(bias) = op.optional(2)? else { return Ok(sums) };
+    let Some(bias) = bias else { return Ok(sums) };
     let bias = op.with_trailing_axes(bias, spatial)?;
     Ok(op.map([sums, bias], |[x, bias]| x + bias)?)
 }
