@@ -1,6 +1,6 @@
 //! A model's inputs or outputs: finding one by name, and holding a value against what it declares.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use framework::execute::Feed;
 use parser::{Declared, Port, Size};
@@ -13,18 +13,23 @@ pub(crate) struct Ports {
     side: &'static str,
     pub list: Vec<Port>,
     positions: HashMap<String, usize>,
+    /// The initializers, which a caller may mistake for inputs.
+    constants: HashSet<String>,
 }
 
 impl Ports {
     /// `input_0`, `input_1`, .. name the ports by position, unless the model uses those names itself.
-    pub fn new(side: &'static str, list: Vec<Port>) -> Self {
+    pub fn new(side: &'static str, list: Vec<Port>, constants: HashSet<String>) -> Self {
         let aliases = (0..list.len()).map(|position| (format!("{side}_{position}"), position));
         let positions = aliases.chain(list.iter().map(|port| port.name.clone()).zip(0..)).collect();
-        Self { side, list, positions }
+        Self { side, list, positions, constants }
     }
 
     pub fn find(&self, name: &str) -> Result<usize> {
         self.positions.get(name).copied().ok_or_else(|| {
+            if self.constants.contains(name) {
+                return error!(Name, "{name:?} is a constant of the model; to feed it, call Graph::make_input first");
+            }
             let (side, names) = (self.side, self.list.iter().map(|port| &port.name).collect::<Vec<_>>());
             error!(Name, "the model has no {side} {name:?}; its {side}s are {names:?}")
         })

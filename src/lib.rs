@@ -19,6 +19,7 @@ mod graph;
 mod interface;
 mod modes;
 mod net;
+pub mod operator;
 mod target;
 mod tensor;
 

@@ -9,7 +9,7 @@ use crate::storage::Store;
 use crate::{Bytes, Model, saved};
 
 /// Gives the contents of an external data file, by the location that the model names.
-pub type Resolver = dyn Fn(&str) -> std::io::Result<Bytes> + Send + Sync;
+pub type Resolver<'a> = dyn Fn(&str) -> std::io::Result<Bytes> + 'a;
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
@@ -21,7 +21,7 @@ pub fn load(path: &Path) -> Result<Model> {
 /// Reads an ONNX or saved model from bytes of any alignment, which its large weights keep sharing.
 ///
 /// No file is read: external data comes from `resolver`, and is an error without one.
-pub fn load_bytes(bytes: Bytes, resolver: Option<&Resolver>) -> Result<Model> {
+pub fn load_bytes(bytes: Bytes, resolver: Option<&Resolver<'_>>) -> Result<Model> {
     read(Store::Memory(bytes), resolver.map_or(External::Unavailable, External::Resolved))
 }
 

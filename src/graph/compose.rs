@@ -42,6 +42,13 @@ impl<T: Target, P: Precision> Graph<T, P> {
     }
 }
 
+/// A graph as the branch of an `If` or the body of a `Loop`. It may read the values around it by name.
+impl<T: Target, P: Precision> From<Graph<T, P>> for Attribute {
+    fn from(graph: Graph<T, P>) -> Self {
+        Self::Graph(graph.document.model.graph)
+    }
+}
+
 /// The domain and the name in `acme.Warp`.
 pub(super) fn split_domain(operator: &str) -> (&str, &str) {
     operator

@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use framework::build::Builder;
 use framework::graph::Graph;
-use framework::lower::{Lowering, declared_type};
+use framework::lower::{Lowering, declared_type, inline_functions};
 use framework::operators::Operators;
 use framework::{passes, saved};
 use parser::{Declared, Model, Port};
 use saber::{Result, ensure};
 
+use super::compose::split_domain;
 use crate::interface::Ports;
+use crate::operator::Implementation;
 
 #[derive(Clone, Default)]
 pub(crate) struct Document {
@@ -51,15 +53,27 @@ impl Document {
     }
 
     pub fn inputs(&self) -> Ports {
-        let constants: HashSet<_> = self.model.graph.initializers.iter().map(|(name, _)| name).collect();
-        Ports::new(
-            "input",
-            self.model.graph.inputs.iter().filter(|port| !constants.contains(&port.name)).cloned().collect(),
-        )
+        let constants: HashSet<_> = self.model.graph.initializers.iter().map(|(name, _)| name.clone()).collect();
+        let fed = self.model.graph.inputs.iter().filter(|port| !constants.contains(&port.name));
+        Ports::new("input", fed.cloned().collect(), constants)
     }
 
     pub fn outputs(&self) -> Ports {
-        Ports::new("output", self.model.graph.outputs.clone())
+        Ports::new("output", self.model.graph.outputs.clone(), HashSet::new())
+    }
+
+    /// After an error the document is as it was.
+    pub(super) fn register_operator(&mut self, operator: &str, implementation: Implementation) -> Result<()> {
+        let (domain, name) = split_domain(operator);
+        ensure!(!name.is_empty(), Name, "{operator:?} is not an operator's name, such as acme.Warp");
+        let mut changed = self.clone();
+        implementation.add_to(Arc::make_mut(&mut changed.operators), domain, name);
+        // It may replace an operator that is lowered already.
+        if !self.is_packed && changed.optimized.take().is_some() {
+            changed.optimize()?;
+        }
+        *self = changed;
+        Ok(())
     }
 
     pub(super) fn optimize(&mut self) -> Result<()> {
@@ -80,7 +94,8 @@ impl Document {
     /// Sizes that the caller fixed stay symbols where nothing needs them, so that they can be changed again later.
     fn lower(&self) -> Result<Graph> {
         let lowering = Lowering { operators: &self.operators, opsets: &self.model.opsets };
-        lowering.check_support(&self.model.graph)?;
+        let graph = inline_functions(&self.model, &self.operators)?;
+        lowering.check_support(&graph)?;
         let inputs = self.inputs().list;
         let lower = |declared: &dyn Fn(&Port) -> Declared| {
             let mut builder = Builder::default();
@@ -89,7 +104,7 @@ impl Document {
                 (port.name.as_str(), builder.graph_input(ty))
             });
             let given: Vec<_> = given.collect();
-            lowering.lower(&mut builder, &self.model.graph, given).map(|outputs| builder.finish(outputs))
+            lowering.lower(&mut builder, &graph, given).map(|outputs| builder.finish(outputs))
         };
         let exact = lower(&|port| port.declared.clone())?;
         if self.loosened.is_empty() {

@@ -5,7 +5,7 @@ mod document;
 mod edit;
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::{fmt, io};
 use std::marker::PhantomData;
 use std::path::Path;
 
@@ -13,6 +13,7 @@ pub(crate) use document::Document;
 use parser::{Bytes, Port};
 use saber::Result;
 
+use crate::operator::Implementation;
 use crate::{Fp32, Precision, Target};
 
 /// A model that can be changed, optimized and saved. A [`Net`](crate::Net) runs it.
@@ -62,9 +63,24 @@ impl<T: Target, P: Precision> Graph<T, P> {
         self.document.open(parser::load_bytes(Bytes::copy_from_slice(bytes), None)?)
     }
 
-    /// The same with no copy, for `include_bytes!`. Any alignment will do.
+    /// The same for a model with external data. `resolver` gives the contents of each file that the model names.
+    pub fn load_bytes_with(&mut self, bytes: &[u8], resolver: impl Fn(&str) -> io::Result<Vec<u8>>) -> Result<()> {
+        let resolver = |location: &str| resolver(location).map(Bytes::from);
+        self.document.open(parser::load_bytes(Bytes::copy_from_slice(bytes), Some(&resolver))?)
+    }
+
+    /// [`Graph::load_bytes`] with no copy, for `include_bytes!`. Any alignment will do.
     pub fn load_static(&mut self, bytes: &'static [u8]) -> Result<()> {
         self.document.open(parser::load_bytes(Bytes::from_static(bytes), None)?)
+    }
+
+    /// Adds an [operator](crate::operator) such as `acme.Warp`, before or after a model is loaded. It wins over a
+    /// built-in operator and over a function of the model.
+    ///
+    /// A saved file holds no code, so register the same operators to run it. An optimized one has its operators
+    /// lowered already, and looks up only host functions and what was left to the run.
+    pub fn register_operator(&mut self, name: &str, implementation: Implementation) -> Result<()> {
+        self.document.register_operator(name, implementation)
     }
 
     /// The inputs, in order. An initializer is not among them until [`Graph::make_input`] names it.

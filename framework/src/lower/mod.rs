@@ -4,6 +4,7 @@
 //! depends on it, as a deferred region. That region is lowered in turn when the run reaches it.
 
 mod attribute;
+mod functions;
 mod names;
 mod operator;
 
@@ -14,6 +15,7 @@ use parser::{Declared, Node, Port};
 use saber::{Error, Result, bail, ensure, error};
 
 pub use attribute::{FromAttribute, Settings};
+pub use functions::inline_functions;
 pub use names::{captures, for_each_node, needed_nodes};
 pub use operator::Operator;
 
@@ -62,6 +64,7 @@ impl Lowering<'_> {
         graph: &'g parser::Graph,
         given: impl IntoIterator<Item = (&'g str, Value)>,
     ) -> Result<Vec<Value>> {
+        names::check_given(graph)?;
         let mut scope: HashMap<&str, Value> = given.into_iter().collect();
         for (name, weight) in &graph.initializers {
             scope.entry(name).or_insert_with(|| builder.weight(weight.clone()));
@@ -112,22 +115,33 @@ impl Lowering<'_> {
                 unknown.entry(format!("{}{dot}{}", node.domain, node.operator)).or_default().push(node);
             }
         });
-        let entry = |(name, nodes): (&String, &Vec<&Node>)| match nodes.len() - 1 {
-            0 => format!("{name} (node {:?})", names::label(nodes[0])),
-            more => format!("{name} (node {:?} and {more} more)", names::label(nodes[0])),
+        let entry = |(name, nodes): (&String, &Vec<&Node>)| {
+            let more = if nodes.len() > 1 { format!(" and {} more", nodes.len() - 1) } else { String::new() };
+            let reason = out_of_scope(nodes[0]).map(|what| format!("; {what} is out of scope")).unwrap_or_default();
+            format!("{name} (node {:?}{more}{reason})", names::label(nodes[0]))
         };
         let list = unknown.iter().map(entry).collect::<Vec<_>>().join(", ");
-        match unknown.len() {
-            0 => Ok(()),
-            1 => bail!(Unsupported, "the model uses an operator that is not supported: {list}"),
-            count => bail!(Unsupported, "the model uses {count} operators that are not supported: {list}"),
-        }
+        let (what, them) = match unknown.len() {
+            0 => return Ok(()),
+            1 => ("an operator that is".to_owned(), "it"),
+            count => (format!("{count} operators that are"), "them"),
+        };
+        bail!(Unsupported, "the model uses {what} not supported: {list}. Register {them} with Graph::register_operator.")
     }
 
     fn version(self, node: &Node) -> Result<i64> {
         let version = self.opsets.get(&node.domain).copied();
         ensure!(version.is_some() || !node.domain.is_empty(), Model, "the model names no opset version");
         Ok(version.unwrap_or(1))
+    }
+}
+
+/// The part of ONNX that an operator belongs to, if the engine leaves that part out on purpose.
+fn out_of_scope(node: &Node) -> Option<&'static str> {
+    match (node.domain.as_str(), node.operator.as_str()) {
+        ("", "ImageDecoder") => Some("image decoding"),
+        ("ai.onnx.ml", _) => Some("classical machine learning"),
+        (domain, _) => domain.starts_with("ai.onnx.preview").then_some("a preview domain"),
     }
 }
 

@@ -29,8 +29,7 @@ pub fn for_each_node<'g>(graph: &'g Graph, visit: &mut impl FnMut(&'g Node)) {
 pub fn captures(node: &Node) -> Vec<&str> {
     let mut captured = BTreeSet::new();
     for graph in subgraphs(node) {
-        let own: HashSet<_> =
-            given_names(graph).chain(graph.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str)).collect();
+        let own: HashSet<_> = defined_names(graph).collect();
         let reads = graph.nodes.iter().flat_map(|node| node.inputs.iter().map(String::as_str).chain(captures(node)));
         let reads = reads.chain(graph.outputs.iter().map(|port| port.name.as_str()));
         captured.extend(reads.filter(|name| !name.is_empty() && !own.contains(name)));
@@ -47,6 +46,22 @@ pub fn needed_nodes(graph: &Graph) -> Result<Vec<&Node>> {
 /// The inputs and initializers.
 fn given_names(graph: &Graph) -> impl Iterator<Item = &str> {
     graph.inputs.iter().map(|port| port.name.as_str()).chain(graph.initializers.iter().map(|(name, _)| name.as_str()))
+}
+
+/// The values that a graph defines itself.
+pub(super) fn defined_names(graph: &Graph) -> impl Iterator<Item = &str> {
+    given_names(graph).chain(graph.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str))
+}
+
+/// Refuses inputs and initializers that share a name or have none. An input may have an initializer.
+pub(super) fn check_given(graph: &Graph) -> Result<()> {
+    let inputs = graph.inputs.iter().map(|port| ("input", &port.name));
+    let mut seen = HashSet::new();
+    for (role, name) in inputs.chain(graph.initializers.iter().map(|(name, _)| ("initializer", name))) {
+        ensure!(!name.is_empty(), Model, "an {role} has an empty name");
+        ensure!(seen.insert((role, name)), Model, "the {role} {name:?} is defined twice");
+    }
+    Ok(())
 }
 
 /// The nodes that the outputs depend on, each with its captures, in the file's order as far as that can be run.

@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use parser::{Attributes, Node};
 use saber::{Array, Datum, MAX_RANK, Result, ensure, error};
 
+use super::functions::VERSION;
 use super::{FromAttribute, Lowered, Lowering, Settings, Stop};
 use crate::build::Builder;
 use crate::graph::{Dim, Need, Type, Value, Work};
@@ -48,7 +49,8 @@ impl<'a> Operator<'a> {
         let lower = lower.ok_or_else(|| error!(Unsupported, "the operator is not supported"))?;
         let inputs =
             inputs.into_iter().map(|value| Input { value, read: false.into(), read_as_sizes: false }).collect();
-        let (version, settings) = (lowering.version(node)?, Settings::new(&node.attributes));
+        let settings = Settings::new(&node.attributes);
+        let version = settings.optional(VERSION)?.map_or_else(|| lowering.version(node), Ok)?;
         let mut op = Self { lowering, builder, node, version, settings, inputs, captured };
         let outputs = lower(&mut op)?;
 
@@ -180,6 +182,11 @@ impl<'a> Operator<'a> {
     /// The named attributes as they are, to hand to a host function.
     pub fn forward(&self, names: &[&str]) -> Attributes {
         names.iter().filter_map(|&name| Some((name.to_owned(), self.settings.touch(name)?.clone()))).collect()
+    }
+
+    /// The same for all of the node's attributes.
+    pub fn forward_all(&self) -> Attributes {
+        self.forward(&self.node.attributes.keys().map(String::as_str).filter(|&name| name != VERSION).collect::<Vec<_>>())
     }
 
     /// Calls a host function, whose outputs have the given types. It is folded if its inputs are small constants.

@@ -112,6 +112,6 @@ impl Operators {
         self.host_functions
             .get(name)
             .cloned()
-            .ok_or_else(|| error!(Unsupported, "the host function {name:?} is not registered"))
+            .ok_or_else(|| error!(Unsupported, "the model calls the host function {name:?}. Register it with Graph::register_operator."))
     }
 }

@@ -16,7 +16,7 @@ pub(crate) enum External<'a> {
     /// Files in the folder of this model file.
     Beside(&'a Path),
     /// The caller.
-    Resolved(&'a Resolver),
+    Resolved(&'a Resolver<'a>),
     /// The saved file that holds the protobuf too.
     Saved(Store),
     Unavailable,
