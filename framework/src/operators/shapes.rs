@@ -1,6 +1,6 @@
-//! Operators that read, make or change shapes, and move no element.
+//! Operators that read or change shapes, and move no element.
 
-use saber::{Array, DataType, bail, ensure};
+use saber::{MAX_RANK, ensure};
 
 use super::arguments::axes;
 use super::table::Domain;
@@ -8,36 +8,21 @@ use crate::graph::Dim;
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
-    table.add("Constant", constant);
+    table.add("Flatten", flatten);
     table.add("Identity", |op| Ok(op.datum(0)?));
-    table.add("Range", range);
     table.add("Reshape", reshape);
     table.add("Shape", shape);
+    table.add("Size", size);
     table.add("Squeeze", squeeze);
     table.add("Unsqueeze", unsqueeze);
 }
 
-fn constant(op: &mut Operator<'_>) -> Lowered {
-    if let Some(value) = op.optional_attr::<&parser::Weight>("value")? {
-        return Ok(op.weight(value.clone()));
-    }
-    let array = match (op.optional_attr::<i64>("value_int")?, op.optional_attr::<Vec<i64>>("value_ints")?) {
-        (Some(value), _) => Array::scalar(value),
-        (_, Some(values)) => Array::vector(values),
-        _ => bail!(Model, "the constant has no value"),
-    };
-    Ok(op.weight(array))
-}
-
-fn range(op: &mut Operator<'_>) -> Lowered {
-    let (start, delta) = (op.input(0)?, op.input(2)?);
-    let dtype: DataType = op.dtype(start);
-    let ([from], [to], [step]) = (&op.sizes(0)?[..], &op.sizes(1)?[..], &op.ints(2)?[..]) else {
-        bail!(Shape, "the start, limit and delta must be scalars");
-    };
-    ensure!(*step != 0, Value, "the delta is zero");
-    let positions = op.iota(((to - from) * step.signum()).div_ceil(Dim::from(*step).abs()).at_least(0), 0)?;
-    Ok(op.map([positions, start, delta], |[i, start, delta]| start + i.cast(dtype) * delta)?)
+fn flatten(op: &mut Operator<'_>) -> Lowered {
+    let x = op.input(0)?;
+    let dims = op.dims(x);
+    let at_end = op.attr_or("axis", 1_i64)? == dims.len() as i64;
+    let (rows, columns) = dims.split_at(if at_end { dims.len() } else { op.axis_of(x, 1)? });
+    Ok(op.reshape(x, [Dim::product(rows), Dim::product(columns)])?)
 }
 
 /// A size of 0 copies the input's, unless `allowzero` is set, and one size of -1 takes what is left.
@@ -73,6 +58,11 @@ fn shape(op: &mut Operator<'_>) -> Lowered {
     Ok(op.size_vector(&dims[start..end.max(start)])?)
 }
 
+fn size(op: &mut Operator<'_>) -> Lowered {
+    let count = Dim::product(&op.dims(op.input(0)?));
+    Ok(op.size(count)?)
+}
+
 fn squeeze(op: &mut Operator<'_>) -> Lowered {
     let x = op.input(0)?;
     let removed = match op.ints_from("axes", 1)? {
@@ -82,12 +72,16 @@ fn squeeze(op: &mut Operator<'_>) -> Lowered {
             (0..sizes.len()).filter(|&axis| sizes[axis] == 1).collect()
         }
     };
+    let dims = op.dims(x);
+    let are_ones = removed.iter().all(|&axis| !dims[axis].differs(&1.into()));
+    ensure!(are_ones, Shape, "the axes {removed:?} of {dims:?} must have the size 1");
     Ok(op.squeeze(x, &removed)?)
 }
 
 fn unsqueeze(op: &mut Operator<'_>) -> Lowered {
     let (x, listed) = (op.input(0)?, op.ints_from("axes", 1)?.unwrap_or_default());
     let mut dims = op.dims(x);
+    ensure!(listed.len() <= MAX_RANK, Limit, "a tensor would have more than {MAX_RANK} axes");
     let mut added = axes(&listed, dims.len() + listed.len())?;
     added.sort_unstable();
     added.into_iter().for_each(|axis| dims.insert(axis, 1.into()));
