@@ -28,7 +28,7 @@ pub(super) fn register(table: &mut Domain<'_>) {
 }
 
 /// Sizes that were an attribute in older opsets, and are an input in newer ones.
-pub(super) fn sizes_from(op: &mut Operator<'_>, attribute: &str, input: usize) -> Lowered<Vec<Dim>> {
+fn sizes_from(op: &mut Operator<'_>, attribute: &str, input: usize) -> Lowered<Vec<Dim>> {
     match op.optional_datum(input) {
         Some(_) => op.sizes(input),
         None => Ok(op.attr::<Vec<i64>>(attribute)?.into_iter().map(Dim::from).collect()),
