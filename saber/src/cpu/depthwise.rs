@@ -100,19 +100,6 @@ impl Routine for Depthwise {
     }
 }
 
-/// Evaluates `$body` with `$i` as each constant below `$count`, which is at most 20.
-macro_rules! unrolled {
-    ($i:ident < $count:expr => $body:expr) => {
-        unrolled!($i < $count => $body; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19)
-    };
-    ($i:ident < $count:expr => $body:expr; $($n:literal)+) => {
-        $(if const { $n < $count } {
-            let $i: usize = $n;
-            $body;
-        })+
-    };
-}
-
 impl Depthwise {
     /// Takes `WIDTH` taps of a kernel's row at a time, for windows that are `STRIDE` apart, so that each input is loaded
     /// once. A `WIDTH` of 1 serves any kernel and stride.
@@ -120,13 +107,7 @@ impl Depthwise {
     unsafe fn tile<S: Lanes, const WIDTH: usize, const STRIDE: usize>(&self, simd: S, tile: &Tile) {
         let Plane { y, x, channels, .. } = self.plane;
         let spacing = if WIDTH == 1 { x.stride } else { 1 };
-        // Bit `i` says whether input `i` of the tile is inside the image.
-        let inside = |kx: usize| {
-            let origin = x.origin(tile.column) + (kx * x.dilation) as isize;
-            let before =
-                |position: isize| (1_u32 << ((position - origin).max(0) as usize).div_ceil(spacing).min(31)) - 1;
-            before(x.input as isize) & !before(0)
-        };
+        let inside = |kx: usize| x.inside(x.origin(tile.column) + (kx * x.dilation) as isize, spacing);
         let (pitch, first) = (spacing as isize * x.pitch, inside(0));
         // SAFETY: only inputs inside the image are read, and only pixels of the tile written.
         for_each_vector!(S::LANES, channels, |channel, count| unsafe {

@@ -27,6 +27,13 @@ impl Axis {
         (window * self.stride) as isize - self.pads[0] as isize
     }
 
+    /// Bit `i`, below 31, says whether position `origin + i * spacing` is inside the input.
+    #[inline(always)]
+    pub fn inside(&self, origin: isize, spacing: usize) -> u32 {
+        let before = |position: isize| (1_u32 << ((position - origin).max(0) as usize).div_ceil(spacing).min(31)) - 1;
+        before(self.input as isize) & !before(0)
+    }
+
     /// The taps of a window that fall on `positions`.
     #[inline(always)]
     pub fn taps_on(&self, window: usize, positions: Range<isize>) -> Range<usize> {
@@ -45,6 +52,7 @@ impl Axis {
 }
 
 /// The result is numbered in lines: one for each image and each of its rows.
+#[derive(Clone, Copy)]
 pub(super) struct Plane {
     pub y: Axis,
     pub x: Axis,

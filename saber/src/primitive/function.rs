@@ -66,7 +66,7 @@ unary_functions! {
     Erf erf "The error function." libm::erf,
     Sigmoid sigmoid "`1 / (1 + e^-x)`" (|x| 1.0 / (1.0 + (-x).exp())),
     Silu silu "`x * sigmoid(x)`" (|x| x / (1.0 + (-x).exp())),
-    Gelu gelu "`x * (1 + erf(x / √2)) / 2`" (|x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
+    Gelu gelu "`x * (1 + erf(x / √2)) / 2`" (|x| 0.5 * x.max(f64::MIN) * libm::erfc(-x * FRAC_1_SQRT_2)),
 }
 
 impl Unary {

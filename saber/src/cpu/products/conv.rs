@@ -3,10 +3,10 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::Weights;
 use super::driver::{Operands, Product};
 use super::panels::Packer;
 use super::tile::Run;
+use super::{Weights, winograd};
 use crate::cpu::Isa;
 use crate::cpu::maps::Epilogue;
 use crate::cpu::problem::{Problem, Routine, innermost};
@@ -29,6 +29,9 @@ pub(in crate::cpu) fn bind(
     epilogue: &Expr,
     weights: Option<&Arc<Weights>>,
 ) -> Result<Box<dyn Routine>> {
+    if let Some(weights) = weights.filter(|_| winograd::pays(problem, window, groups)) {
+        return winograd::bind(problem, window, epilogue, weights);
+    }
     let (rank, result) = (problem.result.rank(), problem.result_rows(1)?);
     let (order, spatial) = (innermost(rank, 1), 0..rank - 2);
     let (mut padded, mut starts) = (problem.operands[0].shape.clone(), Shape::from_elem(0, rank));

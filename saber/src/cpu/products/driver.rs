@@ -158,8 +158,7 @@ impl Product {
                     (panels.start, chunk.first + chunk.depth)
                 };
                 let next = self.panels.position(next.0 % self.panels.count, next.1);
-                let mut ahead =
-                    (right.wrapping_add(next).cast(), (self.panels.width * size_of::<f32>()).div_ceil(tiles).min(128));
+                let mut ahead = Strip::prefetch(right.wrapping_add(next), self.panels.width, tiles);
                 for (row, positions) in (top..).step_by(band).zip(positions[..rows.len()].chunks(band)) {
                     let fused = self.epilogue.fused(memory, row, columns.start);
                     let strip = Strip {

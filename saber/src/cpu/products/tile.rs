@@ -6,6 +6,7 @@ use crate::cpu::vector::*;
 /// The widest tile, in vectors, and the tallest, in rows. More rows would not leave their pointers in registers.
 const MOST_VECTORS: usize = 4;
 const MOST_ROWS: usize = 12;
+const CACHE_LINE: usize = 64;
 
 /// The vectors of the widest panel: as many as leave room for six rows of sums.
 pub(super) const fn widest(registers: usize) -> usize {
@@ -45,6 +46,11 @@ pub(super) struct Strip<'a> {
 }
 
 impl Strip<'_> {
+    /// Spreads the fetching of the panel at `next`, of rows of `pitch` floats, over `tiles` passes through this one.
+    pub fn prefetch(next: *const f32, pitch: usize, tiles: usize) -> (*const u8, usize) {
+        (next.cast(), (pitch * size_of::<f32>()).div_ceil(tiles).min(2 * CACHE_LINE))
+    }
+
     /// Computes the strip in tiles that are as tall as the registers allow, and gives the end of what was prefetched.
     ///
     /// # Safety
@@ -148,7 +154,7 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
                 }
                 simd.prefetch(ahead);
                 if VECTORS * S::LANES > 32 {
-                    simd.prefetch(ahead.wrapping_add(64));
+                    simd.prefetch(ahead.wrapping_add(CACHE_LINE));
                 }
                 each_sum!(
                     |row, v| sums[row][v] = simd.splat(*left[row].wrapping_offset(k)).mul_add(right[v], sums[row][v])

@@ -1,5 +1,7 @@
 //! Constant weights, in the order in which a kernel reads them.
 
+use std::sync::OnceLock;
+
 use super::{conv, matmul};
 use crate::cpu::problem::innermost;
 use crate::cpu::{Isa, depthwise};
@@ -10,6 +12,8 @@ pub(in crate::cpu) struct Weights {
     /// The operand's own shape.
     pub shape: Shape,
     floats: Buffer,
+    /// The filters in Winograd's form, once an input size has called for it.
+    pub(super) winograd: OnceLock<Result<Buffer>>,
 }
 
 impl Weights {
@@ -57,7 +61,7 @@ impl Weights {
         for weight in bytemuck::cast_slice_mut::<u8, f32>(&mut floats) {
             *weight = if weight.abs() < f32::MIN_POSITIVE { 0.0 } else { *weight };
         }
-        Ok(Some(Self { shape: shape.into(), floats }))
+        Ok(Some(Self { shape: shape.into(), floats, winograd: OnceLock::new() }))
     }
 
     pub fn start(&self) -> *const f32 {

@@ -115,3 +115,17 @@ macro_rules! for_each_vector {
     }};
 }
 pub(super) use for_each_vector;
+
+/// Evaluates `$body` with `$i` as each constant below `$count`, which is at most 20.
+macro_rules! unrolled {
+    ($i:ident < $count:expr => $body:expr) => {
+        unrolled!($i < $count => $body; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19)
+    };
+    ($i:ident < $count:expr => $body:expr; $($n:literal)+) => {
+        $(if const { $n < $count } {
+            let $i: usize = $n;
+            $body;
+        })+
+    };
+}
+pub(super) use unrolled;

@@ -1,0 +1,8 @@
+//! Seeded property tests: every tuned kernel gives what the plain one does, on odd sizes, strides and paddings.
+
+mod maps;
+mod products;
+mod rows;
+mod team;
+mod trial;
+mod windows;

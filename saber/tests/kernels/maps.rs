@@ -1,0 +1,145 @@
+//! Maps, copies and gathers.
+
+use anakin_saber::{Array, Binary, DataType, Expr, Geometry, Primitive, Unary, cpu};
+
+use crate::trial::{Trial, trials};
+
+fn any_shape(trial: &mut Trial) -> Vec<usize> {
+    let (rank, largest) = trial.pick(&[(0, 1), (1, 9000), (2, 130), (3, 20), (5, 4)]);
+    trial.shape(rank, largest)
+}
+
+#[test]
+fn random_expressions() {
+    trials(200, |trial| {
+        let shape = any_shape(trial);
+        let types =
+            [DataType::F32, DataType::F32, trial.pick(&[DataType::U8, DataType::I64, DataType::F16, DataType::Bool])];
+        let operands = types.map(|dtype| {
+            let shape = trial.thinned(&shape);
+            // Quarters keep every step exact, so that comparisons and casts cannot tip.
+            trial.operand(dtype, &shape, |rng| f64::from(rng.u8(..12)) / 4.0)
+        });
+        let expr = Expr::new(&types, |inputs| {
+            let mut terms: Vec<_> = inputs.iter().map(|input| input.cast(DataType::F32)).collect();
+            for _ in 0..trial.rng.usize(..8) {
+                let [a, b, c] = [(); 3].map(|()| trial.pick(&terms));
+                terms.push(trial.pick(&[
+                    a + b,
+                    a - b,
+                    a * 0.5 + c,
+                    a.max(b),
+                    a.clamp(0.5, 2.0),
+                    -a,
+                    a.floor(),
+                    a % 2.0,
+                    (a.lt(b) ^ !c.eq(a)).select(a, c),
+                ]));
+            }
+            terms[terms.len() - 1].cast(trial.pick(&[
+                DataType::F32,
+                DataType::F32,
+                DataType::I32,
+                DataType::Bool,
+                DataType::F16,
+            ]))
+        });
+        trial.check(&Primitive::Map(expr), &operands, &shape, 0.0);
+    });
+}
+
+#[test]
+fn extremes_keep_nan() {
+    trials(20, |trial| {
+        let operands =
+            [(); 2].map(|()| trial.operand(DataType::F32, &[37], |rng| if rng.bool() { f64::NAN } else { rng.f64() }));
+        let function = trial.pick(&[Binary::Min, Binary::Max]);
+        for expr in [
+            Expr::new(&[DataType::F32; 2], |x| x[0].binary(function, x[1])),
+            Expr::new(&[DataType::F32; 2], |x| x[0].clamp(0.2, 0.7)),
+        ] {
+            trial.check(&Primitive::Map(expr), &operands, &[37], 0.0);
+        }
+    });
+}
+
+#[test]
+fn elementary_functions_are_accurate_everywhere() {
+    let sweep = (-2000..2000).map(|i| i as f32 / 17.0).chain((-300..300).map(|i| i as f32 / 99.0));
+    let extremes = [1e-20, 1e-6, 88.7, 88.8, 1e30, f32::INFINITY].into_iter().flat_map(|x| [x, -x]);
+    let x = Array::vector(sweep.chain(extremes).chain([f32::NAN]).collect());
+    // The least error that is allowed, for results near zero.
+    let functions = [
+        (Unary::Exp, 2e-38),
+        (Unary::Tanh, 0.0),
+        (Unary::Erf, 0.0),
+        (Unary::Sigmoid, 2e-38),
+        (Unary::Silu, 1e-30),
+        (Unary::Gelu, 1e-7),
+        (Unary::Log, 0.0),
+    ];
+    for (isa, (function, floor)) in
+        cpu::Isa::available().into_iter().flat_map(|isa| functions.map(|function| (isa, function)))
+    {
+        let map = Primitive::Map(Expr::new(&[DataType::F32], |x| x[0].unary(function)));
+        let found = cpu::compute(&map, std::slice::from_ref(&x), x.shape(), isa).unwrap();
+        for (x, found) in x.numbers().zip(found.numbers().map(|number| number.float())) {
+            let expected = DataType::F32.cast(function.apply(x, DataType::F32)).float();
+            let agrees = found == expected
+                || found.is_nan() && expected.is_nan()
+                || (found - expected).abs() <= 5e-7 * expected.abs() + floor;
+            assert!(agrees, "{function:?}({x}) is {found}, not {expected}, on {}", isa.name());
+        }
+    }
+}
+
+#[test]
+fn copies() {
+    trials(200, |trial| {
+        let (shape, dtype) =
+            (any_shape(trial), trial.pick(&[DataType::F32, DataType::F32, DataType::I32, DataType::U8, DataType::I64]));
+        let from = if trial.rng.bool() { shape.clone() } else { trial.thinned(&shape) };
+        let x = trial.operand(dtype, &from, |rng| f64::from(rng.i32(..)));
+        trial.check(&Primitive::Map(Expr::identity(dtype)), &[x], &shape, 0.0);
+    });
+}
+
+#[test]
+fn gathers() {
+    trials(150, |trial| {
+        let (rank, largest) = trial.pick(&[(1, 700), (2, 60), (4, 6)]);
+        let (data, dtype) = (trial.shape(rank, largest), trial.pick(&[DataType::F32, DataType::U8, DataType::I64]));
+        let axes: Vec<_> = (0..rank).filter(|_| trial.rng.bool()).collect();
+        let shape: Vec<_> = (0..rank)
+            .map(|axis| if axes.contains(&axis) { trial.rng.usize(1..=largest) } else { data[axis] })
+            .collect();
+        let mut operands = vec![trial.operand(dtype, &data, |rng| f64::from(rng.u8(..)))];
+        for &axis in &axes {
+            let sizes: Vec<_> = shape.iter().map(|&size| trial.pick(&[1, size])).collect();
+            let (dtype, size) = (trial.pick(&[DataType::I32, DataType::I64]), data[axis] as i32);
+            operands.push(trial.operand(dtype, &sizes, |rng| rng.i32(-size..size).into()));
+        }
+        trial.check(&Primitive::Gather { axes }, &operands, &shape, 0.0);
+    });
+}
+
+#[test]
+fn an_index_out_of_range_is_an_error() {
+    for index in [3, -4, i64::MAX, i64::MIN] {
+        let operands = [Array::vector(vec![1.0_f32; 3]), Array::vector(vec![0, index])];
+        let error =
+            cpu::compute(&Primitive::Gather { axes: vec![0] }, &operands, &[2], cpu::Isa::detect()).unwrap_err();
+        assert_eq!(error.to_string(), format!("the index {index} is out of range for an axis of size 3"));
+    }
+}
+
+#[test]
+fn a_step_refuses_memory_that_is_too_short() {
+    let map = Primitive::Map(Expr::new(&[DataType::F32], |x| -x[0]));
+    let kernel = std::sync::Arc::new(cpu::Kernel::new(&map, &[(DataType::F32, 1)], None, cpu::Isa::detect()).unwrap());
+    let step = kernel.bind(vec![Geometry::dense(&[4])], Geometry::dense(&[4]), 1).unwrap();
+    for (read, written) in [(3, 4), (4, 3)] {
+        let (x, mut result) = (Array::vector(vec![0.0_f32; read]), Array::vector(vec![0.0_f32; written]));
+        assert!(step.run(&[x.bytes()], result.bytes_mut().unwrap(), &mut [], &cpu::Team::default()).is_err());
+    }
+}

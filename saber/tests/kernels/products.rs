@@ -1,0 +1,47 @@
+//! Matrix products and attention.
+
+use anakin_saber::{DataType, Expr, Primitive};
+
+use crate::trial::trials;
+
+#[test]
+fn matmul() {
+    trials(150, |trial| {
+        let [rank, m, k, n] =
+            trial.pick(&[[2, 9, 9, 9], [1, 30, 20, 140], [0, 420, 6, 40], [0, 8, 2300, 20], [0, 3, 600, 70]]);
+        let (batch, [m, k, n]) = (trial.shape(rank, 3), [m, k, n].map(|largest| trial.rng.usize(1..=largest)));
+        let (left, right) = (trial.thinned(&batch), trial.thinned(&batch));
+        let (left, right) = trial.pick(&[(&batch, &right), (&left, &batch)]);
+        let shape = [&batch[..], &[m, n]].concat();
+        let (epilogue, extra) = trial.epilogue(&shape, &[n]);
+        let main = vec![trial.floats(&[left, &[m, k][..]].concat()), trial.floats(&[right, &[k, n][..]].concat())];
+        trial.check(&Primitive::MatMul { epilogue }, &[main, extra].concat(), &shape, 2e-6 * (k as f64).sqrt());
+    });
+}
+
+#[test]
+fn a_product_over_nothing_is_its_epilogue_of_zero() {
+    trials(8, |trial| {
+        let (epilogue, extra) = trial.epilogue(&[3, 5], &[5]);
+        let main = vec![trial.floats(&[3, 0]), trial.floats(&[0, 5])];
+        trial.check(&Primitive::MatMul { epilogue }, &[main, extra].concat(), &[3, 5], 1e-6);
+    });
+}
+
+#[test]
+fn attention() {
+    trials(60, |trial| {
+        let (heads, rows) = (trial.shape(2, 3), trial.pick(&[1, 2, 7, 24, 31]));
+        let [depth, keys, width] = [20, 80, 35].map(|largest| trial.rng.usize(1..=largest));
+        let (shared, mask) = (trial.thinned(&heads), trial.thinned(&[heads[0], heads[1], rows, keys]));
+        let operands = [
+            trial.floats(&[&heads[..], &[rows, depth]].concat()),
+            trial.floats(&[&shared[..], &[depth, keys]].concat()),
+            trial.floats(&[&shared[..], &[keys, width]].concat()),
+            trial.operand(DataType::Bool, &mask, |rng| f64::from(rng.u8(..4))),
+        ];
+        let scores = Expr::new(&[DataType::F32, DataType::Bool], |x| x[1].select(x[0] * 0.7, f64::NEG_INFINITY));
+        let primitive = Primitive::Attention { scores, zero_nan: trial.rng.bool() };
+        trial.check(&primitive, &operands, &[&heads[..], &[rows, width]].concat(), 1e-5);
+    });
+}

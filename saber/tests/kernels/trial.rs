@@ -1,0 +1,152 @@
+//! Holds a tuned kernel against the plain one, on every instruction set, whatever the operands' strides.
+
+use std::sync::Arc;
+
+use anakin_saber::cpu::{Isa, Kernel, Team, result_order};
+use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, ViewMut, for_each_index, plain};
+use fastrand::Rng;
+
+/// Emulators run fewer cases when this variable says so.
+const CASES: &str = "ANAKIN_TEST_CASES";
+
+/// Numbers, somewhere in a larger run of other numbers.
+#[derive(Clone)]
+pub struct Operand {
+    pub run: Array,
+    pub geometry: Geometry,
+}
+
+impl Operand {
+    fn view(&self) -> View<'_> {
+        View { geometry: &self.geometry, ..self.run.view() }
+    }
+}
+
+/// The source of one seeded case.
+pub struct Trial {
+    pub rng: Rng,
+    seed: u64,
+}
+
+pub fn trials(count: u64, mut body: impl FnMut(&mut Trial)) {
+    let count = std::env::var(CASES).map_or(count, |cases| cases.parse().unwrap());
+    (0..count).for_each(|seed| body(&mut Trial { rng: Rng::with_seed(seed), seed }));
+}
+
+impl Trial {
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())].clone()
+    }
+
+    pub fn shape(&mut self, rank: usize, largest: usize) -> Vec<usize> {
+        (0..rank).map(|_| self.rng.usize(1..=largest)).collect()
+    }
+
+    /// A shape that broadcasts to `shape`.
+    pub fn thinned(&mut self, shape: &[usize]) -> Vec<usize> {
+        let skipped = if self.rng.bool() { 0 } else { self.rng.usize(..=shape.len()) };
+        shape[skipped..].iter().map(|&size| if self.rng.u8(..3) == 0 { 1 } else { size }).collect()
+    }
+
+    fn order(&mut self, rank: usize) -> Vec<usize> {
+        let mut order: Vec<_> = (0..rank).collect();
+        match self.rng.u8(..4) {
+            0 => self.rng.shuffle(&mut order),
+            1 if rank > 2 => order[1..].rotate_left(1),
+            _ => {}
+        }
+        order
+    }
+
+    /// Laid out in any order of axes, now and then with gaps or backwards.
+    pub fn operand(&mut self, dtype: DataType, shape: &[usize], mut value: impl FnMut(&mut Rng) -> f64) -> Operand {
+        let padded: Vec<_> = shape.iter().map(|size| size + usize::from(self.rng.u8(..8) == 0)).collect();
+        let mut geometry = Geometry {
+            shape: shape.into(),
+            offset: self.rng.usize(..3),
+            ..Geometry::nested(&padded, &self.order(shape.len()))
+        };
+        for axis in (0..shape.len()).filter(|&axis| shape[axis] > 0 && self.rng.u8(..16) == 0) {
+            geometry = geometry.narrowed(axis, shape[axis] - 1, shape[axis]);
+            geometry.strides[axis] *= -1;
+        }
+        let values = std::iter::repeat_with(|| value(&mut self.rng));
+        Operand { run: Array::from_numbers(dtype, &[geometry.extent().unwrap()], values).unwrap(), geometry }
+    }
+
+    pub fn floats(&mut self, shape: &[usize]) -> Operand {
+        self.operand(DataType::F32, shape, |rng| 2.0 * rng.f64() - 1.0)
+    }
+
+    /// One of the usual epilogues or an unusual one, with its operands for a result of `shape`.
+    pub fn epilogue(&mut self, shape: &[usize], bias: &[usize]) -> (Expr, Vec<Operand>) {
+        let (any, kind) = (self.thinned(shape), self.rng.u8(..8));
+        let operands = vec![self.floats(bias), self.floats(shape), self.floats(&any)];
+        let expr = Expr::new(&[DataType::F32; 4], |inputs| {
+            let &[x, bias, residual, any] = inputs else { unreachable!() };
+            match kind {
+                0 => x,
+                1 => (x + bias).max(0.0),
+                2 => (residual + (bias + x)).clamp(-0.5, 0.75),
+                3 => (x + bias).silu(),
+                4 => (x + any).gelu() + residual,
+                5 => (x + bias) * (x + bias).clamp(0.0, 1.0) + x,
+                6 => x.min(0.25).max(-0.25) * any + bias,
+                _ => any.lt(0.5).select(x * 0.5 + residual, bias),
+            }
+        });
+        (expr, operands)
+    }
+
+    /// Errors may reach `tolerance` times the largest finite result, or times 1 if that is more.
+    #[track_caller]
+    pub fn check(&mut self, primitive: &Primitive, operands: &[Operand], shape: &[usize], tolerance: f64) {
+        let types: Vec<_> = operands.iter().map(|operand| (operand.run.dtype(), operand.geometry.rank())).collect();
+        let dtype = primitive.check_types(&types).unwrap();
+        let mut expected = Array::zeroed(dtype, shape).unwrap();
+        plain::run(primitive, &operands.iter().map(Operand::view).collect::<Vec<_>>(), expected.view_mut().unwrap())
+            .unwrap();
+        let largest =
+            expected.numbers().map(|number| number.float().abs()).filter(|size| size.is_finite()).fold(1.0, f64::max);
+        let geometries: Vec<_> = operands.iter().map(|operand| operand.geometry.clone()).collect();
+
+        for isa in Isa::available() {
+            let (threads, weights) =
+                (self.pick(&[1, 2, 5]), operands.get(1).filter(|_| self.rng.u8(..4) > 0).map(Operand::view));
+            let kernel = Arc::new(Kernel::new(primitive, &types, weights, isa).unwrap());
+            let layout = Geometry::nested(shape, &result_order(primitive, self.order(shape.len())));
+            let step = kernel.bind(geometries.clone(), layout.clone(), threads).unwrap();
+            let bytes = operands
+                .iter()
+                .enumerate()
+                .map(|(i, operand)| if kernel.has_packed(i) { &[] } else { operand.run.bytes() });
+            // All ones is NaN, which shows any read of scratch that was not written, and any write past the result.
+            let [mut result, mut scratch] =
+                [expected.bytes().len() + 64, step.scratch_bytes()].map(|len| Buffer::zeroed(len).unwrap());
+            [&mut result, &mut scratch].into_iter().for_each(|buffer| buffer.fill(0xff));
+            step.run(&bytes.collect::<Vec<_>>(), &mut result, &mut scratch, &Team::new(threads).unwrap()).unwrap();
+
+            let context = || {
+                format!(
+                    "seed {} on {} with {threads} threads: {step}\n{primitive:?}\n{geometries:?}",
+                    self.seed,
+                    isa.name()
+                )
+            };
+            assert!(
+                result[expected.bytes().len()..].iter().all(|&byte| byte == 0xff),
+                "wrote past the result: {}",
+                context()
+            );
+            let found = ViewMut { dtype, geometry: &layout, bytes: &mut result };
+            let agree = |a: Number, b: Number| {
+                a == b || a.is_nan() && b.is_nan() || (a.float() - b.float()).abs() <= tolerance * largest
+            };
+            let compared = for_each_index(shape, |index| {
+                let (found, expected) = (found.get(index), expected.view().get(index));
+                if agree(found, expected) { Ok(()) } else { Err(format!("{found}, not {expected}, at {index:?}")) }
+            });
+            compared.unwrap_or_else(|difference| panic!("{difference}: {}", context()));
+        }
+    }
+}

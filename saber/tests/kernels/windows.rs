@@ -1,0 +1,89 @@
+//! Convolutions and pools.
+
+use anakin_saber::{Padding, Pooling, Primitive, Window};
+
+use crate::trial::{Trial, trials};
+
+/// A window with this kernel, the spatial sizes of an input that it fits, and those of the result.
+fn window(
+    trial: &mut Trial,
+    kernel: Vec<usize>,
+    steps: usize,
+    room: usize,
+    ceil: bool,
+) -> (Window, Vec<usize>, Vec<usize>) {
+    let rank = kernel.len();
+    let dilations = if trial.rng.u8(..4) == 0 { trial.shape(rank, steps) } else { vec![1; rank] };
+    let explicit = Padding::Explicit(kernel.iter().map(|&size| [(); 2].map(|()| trial.rng.usize(..size))).collect());
+    let padding = trial.pick(&[explicit.clone(), explicit, Padding::SameUpper, Padding::SameLower]);
+    let ceil = ceil && matches!(padding, Padding::Explicit(_));
+    let window = Window { kernel, strides: trial.shape(rank, steps), dilations, padding, ceil };
+    let sizes = (0..rank).map(|axis| {
+        let least = window.span(axis).saturating_sub(window.pads(axis, 1).iter().sum()).max(1);
+        let size = least + trial.rng.usize(..room);
+        let ([before, after], stride) = (window.pads(axis, size), window.strides[axis]);
+        let spare = before + size + after - window.span(axis);
+        (
+            size,
+            if ceil { (spare.div_ceil(stride) + 1).min((before + size).div_ceil(stride)) } else { spare / stride + 1 },
+        )
+    });
+    let (input, output) = sizes.unzip();
+    (window, input, output)
+}
+
+fn convolve(
+    trial: &mut Trial,
+    (window, input, output): (Window, Vec<usize>, Vec<usize>),
+    [groups, channels, filters]: [usize; 3],
+) {
+    let images = trial.rng.usize(1..=2);
+    let shape = [&[images, groups * filters], &output[..]].concat();
+    let (epilogue, extra) = trial.epilogue(&shape, &[vec![groups * filters], vec![1; input.len()]].concat());
+    let x = trial.floats(&[&[images, groups * channels], &input[..]].concat());
+    let weights = trial.floats(&[&[groups * filters, channels], &window.kernel[..]].concat());
+    trial.check(&Primitive::Conv { window, groups, epilogue }, &[vec![x, weights], extra].concat(), &shape, 2e-5);
+}
+
+#[test]
+fn general_and_grouped_convolutions() {
+    trials(120, |trial| {
+        let [rank, size, room] = trial.pick(&[[1, 5, 40], [2, 1, 12], [2, 3, 8], [2, 4, 6], [3, 2, 3]]);
+        let kernel = trial.shape(rank, size);
+        let (window, groups) = (window(trial, kernel, 3, room, false), trial.pick(&[1, 1, 2, 3]));
+        let [channels, filters] = [12, 70 / groups].map(|largest| trial.rng.usize(1..=largest));
+        convolve(trial, window, [groups, channels, filters]);
+    });
+}
+
+#[test]
+fn convolutions_that_are_large_enough_for_winograd() {
+    trials(10, |trial| {
+        let [room, channels, filters] = trial.pick(&[[34, 15, 14], [12, 33, 67], [18, 21, 30]]);
+        let window = window(trial, vec![3, 3], 1, room, false);
+        convolve(trial, window, [1, channels, filters]);
+    });
+}
+
+#[test]
+fn depthwise_convolutions() {
+    trials(150, |trial| {
+        let width = trial.pick(&[1, 2, 3, 3, 5, 5, 7]);
+        let kernel = if trial.rng.u8(..4) == 0 { vec![width] } else { vec![trial.rng.usize(1..=3), width] };
+        let (window, groups) = (window(trial, kernel, 2, 20, false), trial.rng.usize(2..40));
+        convolve(trial, window, [groups, 1, 1]);
+    });
+}
+
+#[test]
+fn pools() {
+    trials(150, |trial| {
+        let (rank, ceil) = (trial.rng.usize(1..=2), trial.rng.bool());
+        let kernel = trial.shape(rank, 4);
+        let (window, input, output) = window(trial, kernel, 3, 9, ceil);
+        let leading = [trial.rng.usize(1..=2), trial.rng.usize(1..80)];
+        let x = trial.floats(&[&leading, &input[..]].concat());
+        let pooling = trial.pick(&[Pooling::Max, Pooling::Sum, Pooling::Mean, Pooling::PaddedMean]);
+        trial.check(&Primitive::Pool { window, pooling }, &[x], &[&leading, &output[..]].concat(), 1e-6);
+    });
+}
