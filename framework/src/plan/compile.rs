@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parser::Weight;
-use saber::cpu::{self, Isa, Kernel};
+use saber::cpu::{self, Isa, Kernel, WeightStore};
 use saber::{Context, DataType, Datum, Expr, Primitive, Result};
 
 use super::{Buffer, Call, Callee, Check, Layout, Machine, Program, Segment, Source, Stage, Step, Task};
@@ -292,16 +292,22 @@ impl Compiler<'_> {
     /// Builds the kernels and reads the other constants, on all threads.
     fn finish(self, outputs: Vec<Source>) -> Result<Program> {
         let Self { graph, machine, buffers, stages, requests, weights, slots, .. } = self;
-        let weight_bytes =
-            weights.iter().map(|weight| weight.count() * weight.dtype().size()).fold(0, usize::saturating_add);
+        let weight_bytes = bytes_of(&weights);
         machine.check_memory(weight_bytes)?;
         let mut requests: Vec<_> = requests.into_iter().collect();
         requests.sort_unstable_by_key(|&(_, number)| number);
         let isa = if let Kernels::Tuned(isa) = machine.kernels { isa } else { Isa::detect() };
+        let packed = requests.iter().filter_map(|(request, _)| request.weights.map(|constant| &weights[constant]));
+        let store = WeightStore::new(bytes_of(packed))?;
         let kernels = machine.team.try_map(&requests, |(request, _)| {
             let weights = request.weights.map(|constant| weights[constant].load()).transpose()?;
-            Kernel::new(&request.primitive, &request.operands, weights.as_ref().map(|array| array.view()), isa)
-                .map(Arc::new)
+            Kernel::new(
+                &request.primitive,
+                &request.operands,
+                weights.as_ref().map(|array| (array.view(), &store)),
+                isa,
+            )
+            .map(Arc::new)
         })?;
         let buffers: Vec<_> = buffers.into_iter().map(|(buffer, _)| buffer).collect();
         let stages: Vec<_> = stages
@@ -337,4 +343,8 @@ impl Compiler<'_> {
             weight_bytes,
         })
     }
+}
+
+fn bytes_of<'a>(weights: impl IntoIterator<Item = &'a Weight>) -> usize {
+    weights.into_iter().map(|weight| weight.count() * weight.dtype().size()).fold(0, usize::saturating_add)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::problem::{Problem, Routine, innermost};
 use super::products::{self, Weights};
-use super::{Isa, Step, Team, depthwise, gather, maps, pool, reduce, rowwise};
+use super::{Isa, Step, Team, WeightStore, depthwise, gather, maps, pool, reduce, rowwise};
 use crate::{Array, Buffer, DataType, Geometry, Primitive, Result, View, ensure, error};
 
 /// A primitive for operands of known types and ranks, with its weights packed.
@@ -51,11 +51,11 @@ pub fn compute(primitive: &Primitive, operands: &[Array], shape: &[usize], isa: 
 }
 
 impl Kernel {
-    /// `weights` is the second operand of a product or a convolution, if it is constant.
+    /// `weights` is the second operand of a product or a convolution, if it is constant, and where to pack it.
     pub fn new(
         primitive: &Primitive,
         operands: &[(DataType, usize)],
-        weights: Option<View<'_>>,
+        weights: Option<(View<'_>, &WeightStore)>,
         isa: Isa,
     ) -> Result<Self> {
         let result_type = primitive.check_types(operands)?;
@@ -69,9 +69,12 @@ impl Kernel {
             }
         };
         let packable =
-            |weights: &View<'_>| is_float && operands.get(1) == Some(&(weights.dtype, weights.shape().len()));
-        let weights =
-            weights.filter(packable).map(|weights| Weights::pack(primitive, weights, isa)).transpose()?.flatten();
+            |(weights, _): &(View<'_>, _)| is_float && operands.get(1) == Some(&(weights.dtype, weights.shape().len()));
+        let weights = weights
+            .filter(packable)
+            .map(|(weights, store)| Weights::pack(primitive, weights, store, isa))
+            .transpose()?
+            .flatten();
         Ok(Self {
             primitive: primitive.clone(),
             operands: operands.to_vec(),

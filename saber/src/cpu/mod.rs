@@ -15,11 +15,13 @@ mod reduce;
 mod rows;
 mod rowwise;
 mod step;
+mod store;
 mod team;
 mod transfer;
 mod vector;
 
 pub use kernel::{Kernel, compute, result_order};
 pub use step::Step;
+pub use store::WeightStore;
 pub use team::Team;
 pub use vector::Isa;

@@ -1,6 +1,7 @@
 //! A tensor seen as numbered rows, however its axes are strided.
 
 use std::cmp::Reverse;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -66,6 +67,20 @@ impl Rows {
     #[inline]
     pub fn position(&self, row: usize) -> isize {
         self.locate(row).0
+    }
+
+    /// Writes the positions of a range of rows to the start of `list`.
+    #[inline]
+    pub fn list<'a>(&self, rows: Range<usize>, list: &'a mut [MaybeUninit<isize>]) -> &'a [isize] {
+        let (list, mut done) = (&mut list[..rows.len()], 0);
+        while done < list.len() {
+            let (position, run) = self.locate(rows.start + done);
+            let run = run.min(list.len() - done);
+            list[done..][..run].iter_mut().zip(0..).for_each(|(slot, i)| _ = slot.write(position + i * self.stride()));
+            done += run;
+        }
+        // SAFETY: the runs cover the list.
+        unsafe { list.assume_init_ref() }
     }
 
     /// The positions of a range of rows.

@@ -47,6 +47,18 @@ impl Buffer {
         Ok(Self { start, len, block: (block.as_ptr(), layout) })
     }
 
+    /// The number of bytes.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.len
+    }
+
+    /// The first byte, with no borrow of the others.
+    #[inline]
+    pub(crate) fn start(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
     /// Takes over the memory of `values`, with no copy.
     pub fn from_vec<T: NoUninit>(values: Vec<T>) -> Self {
         let values = Box::leak(values.into_boxed_slice());

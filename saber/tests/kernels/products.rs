@@ -20,6 +20,17 @@ fn matmul() {
 }
 
 #[test]
+fn weights_that_sixteen_bits_hold() {
+    trials(8, |trial| {
+        let [m, k, n] = [1..9, 190..400, 180..230].map(|range| trial.rng.usize(range));
+        let (epilogue, extra) = trial.epilogue(&[m, n], &[n]);
+        let weights = trial.operand(DataType::F32, &[k, n], |rng| f64::from(rng.i8(..)) / 128.0);
+        let main = vec![trial.floats(&[m, k]), weights];
+        trial.check(&Primitive::MatMul { epilogue }, &[main, extra].concat(), &[m, n], 4e-5);
+    });
+}
+
+#[test]
 fn a_product_over_nothing_is_its_epilogue_of_zero() {
     trials(8, |trial| {
         let (epilogue, extra) = trial.epilogue(&[3, 5], &[5]);

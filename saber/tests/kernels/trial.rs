@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anakin_saber::cpu::{Isa, Kernel, Team, result_order};
+use anakin_saber::cpu::{Isa, Kernel, Team, WeightStore, result_order};
 use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, ViewMut, for_each_index, plain};
 use fastrand::Rng;
 
@@ -113,7 +113,9 @@ impl Trial {
         for isa in Isa::available() {
             let (threads, weights) =
                 (self.pick(&[1, 2, 5]), operands.get(1).filter(|_| self.rng.u8(..4) > 0).map(Operand::view));
-            let kernel = Arc::new(Kernel::new(primitive, &types, weights, isa).unwrap());
+            let kernel = Arc::new(
+                Kernel::new(primitive, &types, weights.zip(Some(&WeightStore::new(5000).unwrap())), isa).unwrap(),
+            );
             let layout = Geometry::nested(shape, &result_order(primitive, self.order(shape.len())));
             let step = kernel.bind(geometries.clone(), layout.clone(), threads).unwrap();
             let bytes = operands

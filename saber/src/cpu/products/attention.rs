@@ -92,8 +92,15 @@ impl Routine for Attention {
                 unsafe {
                     for (i, Side { packer, numbers, place }) in self.sides.iter().enumerate() {
                         let matrix = numbers.position(head) as usize;
-                        if packed[i].replace(matrix) != Some(matrix) {
-                            packer.pack(memory.floats(1 + i), matrix, 0..packer.panels.count, scratch.add(*place));
+                        if packed[i].replace(packer.source(matrix)) != Some(packer.source(matrix)) {
+                            for panel in 0..packer.panels.count {
+                                packer.pack(
+                                    memory.floats(1 + i),
+                                    matrix,
+                                    panel,
+                                    scratch.add(place + packer.panels.position(panel, 0)),
+                                );
+                            }
                         }
                     }
                     self.band(

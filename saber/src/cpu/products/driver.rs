@@ -3,21 +3,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Weights;
 use super::panels::{Packer, Panels};
 use super::tile::{Run, Strip};
+use super::weights::{Weights, widen};
 use crate::Result;
 use crate::cpu::maps::{Epilogue, Fused};
 use crate::cpu::problem::{Memory, Problem, Routine, Split};
 use crate::cpu::rows::Rows;
 use crate::cpu::{Isa, Team};
 
-/// The most rows of one block. More rows spread the cost of fetching a panel, and crowd the second-level cache.
+/// The most rows of one block. More rows spread the cost of fetching a panel.
 const BLOCK_ROWS: usize = 192;
-/// The floats of a panel that are used before the sums are stored. More save stores, and crowd the cache.
-const CHUNK_FLOATS: usize = 32 << 10;
+/// Deep rows make a block shorter, so that its floats stay in the second-level cache from panel to panel.
+const BLOCK_FLOATS: usize = 96 << 10;
 /// The rest of an epilogue runs after this many rows, while they are still in the first-level cache.
 const BAND_ROWS: usize = 48;
+/// The floats of a panel that are used before the sums are stored. More save stores, and crowd the cache.
+const CHUNK_FLOATS: usize = 32 << 10;
+/// The same for narrow weights, which are widened into the first-level cache.
+const WIDENED_FLOATS: usize = 6 << 10;
 
 /// What a product or a convolution multiplies.
 pub(super) struct Operands {
@@ -32,17 +36,63 @@ pub(super) struct Operands {
     pub side_by_side: bool,
 }
 
+/// Where the panels are. Each position is in the scratch.
 enum Right {
     Packed(Arc<Weights>),
-    /// Packed on each run, into the scratch at this position.
+    /// Each thread widens one chunk at a time, from this position on.
+    Narrow(Arc<Weights>, usize),
+    /// Packed on each run, to this position.
     Given(Box<Packer>, usize, Split),
 }
 
-/// A part of the depth: its first row in a panel, its number of rows, and the runs that it covers.
+/// A part of the depth: its rows in a panel, and the runs that it covers.
 struct Chunk {
-    first: usize,
-    depth: usize,
+    depth: Range<usize>,
     runs: Range<usize>,
+}
+
+/// How one matrix of the result is cut into blocks.
+struct Grid {
+    /// Over its tiles, and over its panels.
+    rows: Split,
+    panels: Split,
+    /// Whether neighbouring blocks, which one thread takes, share a panel and not rows.
+    shares_panels: bool,
+}
+
+impl Grid {
+    /// Blocks that `crew` threads can share evenly, in about `tasks` tasks.
+    fn new(rows: usize, panels: &Panels, crew: usize, tasks: usize) -> Self {
+        let tiles = rows.div_ceil(panels.tile_rows);
+        let blocks = tiles.div_ceil((BLOCK_FLOATS / panels.depth).clamp(BAND_ROWS, BLOCK_ROWS) / panels.tile_rows);
+        // A thread reads all of one operand and its share of the other, so the larger one is shared out.
+        let shares_panels = panels.columns > rows;
+        let (row_parts, panel_parts) = if shares_panels {
+            let is_even =
+                |parts: &usize| (parts * panels.count).is_multiple_of(crew) || parts * panels.count >= 8 * crew;
+            ((blocks..).find(is_even).unwrap_or(blocks), panels.count)
+        } else {
+            let parts = blocks.max(tasks.min(rows / BAND_ROWS)).next_multiple_of(crew);
+            (parts, crew.div_ceil(parts.min(tiles)))
+        };
+        Self {
+            rows: Split::exactly(tiles, row_parts),
+            panels: Split::exactly(panels.count, panel_parts),
+            shares_panels,
+        }
+    }
+
+    fn blocks(&self) -> usize {
+        self.rows.tasks * self.panels.tasks
+    }
+
+    /// The tiles and the panels of a block.
+    fn block(&self, block: usize) -> (Range<usize>, Range<usize>) {
+        let (rows, panels) = (self.rows.tasks, self.panels.tasks);
+        let (row, panel) =
+            if self.shares_panels { (block % rows, block / rows) } else { (block / panels, block % panels) };
+        (self.rows.range(row), self.panels.range(panel))
+    }
 }
 
 pub(super) struct Product {
@@ -54,11 +104,8 @@ pub(super) struct Product {
     epilogue: Epilogue,
     /// The result's position, and the length of its rows.
     result: (usize, usize),
-    /// Over the tiles of one matrix, and over its panels.
-    row_split: Split,
-    panel_split: Split,
-    /// Whether neighbouring tasks, which one thread takes, share panels and not rows.
-    shares_panels: bool,
+    grid: Grid,
+    /// Over the blocks of all matrices.
     split: Split,
 }
 
@@ -70,117 +117,99 @@ impl Product {
         weights: Option<&Arc<Weights>>,
         epilogue: Epilogue,
     ) -> Result<Box<dyn Routine>> {
-        let (panels, threads) = (packer.panels, problem.threads);
-        let right = match weights {
-            Some(weights) => Right::Packed(weights.clone()),
+        let (panels, threads, isa) = (packer.panels, problem.threads, problem.isa);
+        let right = match weights.cloned() {
+            Some(weights) if weights.is_narrow => Right::Narrow(weights, problem.reserve(&[threads, WIDENED_FLOATS])?),
+            Some(weights) => Right::Packed(weights),
             None => {
                 let split = Split::new(packer.matrices * panels.count, packer.matrices * panels.floats() / 4, threads);
                 let place = problem.reserve(&[packer.matrices, panels.floats()])?;
                 Right::Given(Box::new(packer), place, split)
             }
         };
-        let chunks =
-            chunk(&mut operands.runs, panels.depth.div_ceil(panels.depth.div_ceil(CHUNK_FLOATS / panels.width)));
-
-        let (tiles, lanes) = (operands.rows.div_ceil(panels.tile_rows), problem.isa.lanes());
-        let vectors = operands.matrices * operands.rows.max(4) * panels.columns.div_ceil(lanes);
-        let wanted =
-            Split::new(usize::MAX, vectors.saturating_mul(panels.depth / 2 + 2 + epilogue.cost()), threads).tasks;
-        let each = wanted.div_ceil(operands.matrices);
-        // A thread reads all of one operand and its share of the other, so the larger one is shared out.
-        let shares_panels = panels.columns > operands.rows;
-        let blocks = tiles.div_ceil(BLOCK_ROWS / panels.tile_rows);
-        let (row_parts, panel_parts) = if shares_panels {
-            let parts = (1..=each.min(panels.count))
-                .rev()
-                .find(|parts| panels.count.is_multiple_of(*parts) && parts * 2 > each)
-                .unwrap_or(each.min(panels.count));
-            (
-                if (parts * blocks).is_multiple_of(threads.min(each)) || parts > 2 * threads {
-                    blocks
-                } else {
-                    blocks.next_multiple_of(threads.min(each))
-                },
-                parts,
-            )
-        } else {
-            let parts = blocks.max(each.min(tiles.div_ceil(8))).next_multiple_of(threads.min(each)).min(tiles);
-            (parts, threads.min(each).div_ceil(parts))
-        };
-        let (row_split, panel_split) = (Split::exactly(tiles, row_parts), Split::exactly(panels.count, panel_parts));
-        let units = operands.matrices * row_split.tasks * panel_split.tasks;
+        let deepest = if let Right::Narrow(..) = right { WIDENED_FLOATS } else { CHUNK_FLOATS } / panels.width;
+        let chunks = chunk(&mut operands.runs, panels.depth.div_ceil(panels.depth.div_ceil(deepest)));
+        // Few rows wait for their weights as long as four would compute.
+        let vectors = operands.matrices * operands.rows.max(4) * panels.columns.div_ceil(isa.lanes());
+        let cycles = vectors.saturating_mul(panels.depth / 2 + 2 + epilogue.cost());
+        let tasks = Split::new(usize::MAX, cycles, threads).tasks.div_ceil(operands.matrices);
+        let grid = Grid::new(operands.rows, &panels, tasks.min(threads), tasks);
+        let split = Split::new(operands.matrices * grid.blocks(), cycles, threads);
         let result =
             (problem.result.offset, panels.columns * if operands.side_by_side { operands.matrices } else { 1 });
-        let split = Split::exactly(units, if wanted == 1 { 1 } else { 4 * wanted });
-        Ok(Box::new(Self {
-            isa: problem.isa,
-            operands,
-            right,
-            panels,
-            chunks,
-            epilogue,
-            result,
-            row_split,
-            panel_split,
-            shares_panels,
-            split,
-        }))
+        Ok(Box::new(Self { isa, operands, right, panels, chunks, epilogue, result, grid, split }))
     }
 
-    /// Multiplies `rows` of one matrix by `panels` of its right operand, which is packed at `right`.
-    unsafe fn block(
+    /// The floats of a chunk that starts at `position` of the packed matrices, and what to fetch while `tiles` use it.
+    #[inline]
+    unsafe fn fetch(
         &self,
         memory: &Memory<'_>,
-        matrix: usize,
-        right: *const f32,
-        rows: Range<usize>,
-        panels: Range<usize>,
-    ) {
-        let Operands { left, runs, side_by_side, .. } = &self.operands;
+        position: usize,
+        (rows, pitch): (usize, usize),
+        tiles: usize,
+        thread: usize,
+    ) -> (*const f32, (*const u8, usize)) {
+        let start = match &self.right {
+            Right::Packed(weights) => weights.start::<f32>().wrapping_add(position),
+            Right::Given(_, place, _) => memory.scratch().wrapping_add(place + position),
+            Right::Narrow(weights, place) => {
+                let (from, floats) = (weights.start::<u16>().wrapping_add(position), rows * pitch);
+                let (to, next) = (
+                    memory.scratch().wrapping_add(place + thread * WIDENED_FLOATS),
+                    from.wrapping_add(floats).cast::<u8>(),
+                );
+                // SAFETY: the chunk lies inside the weights, and fits the thread's own scratch.
+                unsafe { widen(self.isa, from, to, floats, next) };
+                return (to, Strip::prefetch(next.wrapping_add(floats), pitch, tiles));
+            }
+        };
+        (start, Strip::prefetch(start.wrapping_add(rows * pitch).cast(), pitch * size_of::<f32>(), tiles))
+    }
+
+    unsafe fn block(&self, memory: &Memory<'_>, matrix: usize, block: usize, thread: usize) {
+        let (Operands { left, runs, right, side_by_side, .. }, (tiles, panels)) =
+            (&self.operands, self.grid.block(block));
+        let rows = tiles.start * self.panels.tile_rows..self.operands.rows.min(tiles.end * self.panels.tile_rows);
         let (first, (result, stride)) = (matrix * self.operands.rows, self.result);
         let (top, edge) =
             if *side_by_side { (rows.start, matrix * self.panels.columns) } else { (first + rows.start, 0) };
-        let mut positions = [0; BLOCK_ROWS];
-        positions
-            .iter_mut()
-            .zip(left.positions(first + rows.start..first + rows.end))
-            .for_each(|(slot, position)| *slot = position);
-        let tiles = rows.len().div_ceil(self.panels.tile_rows);
-        for (number, chunk) in self.chunks.iter().enumerate() {
-            let (is_last, band) =
-                (number + 1 == self.chunks.len(), if self.epilogue.cost() > 0 { BAND_ROWS } else { BLOCK_ROWS });
-            for panel in panels.clone() {
-                let columns = self.panels.columns_of(panel);
-                let columns = edge + columns.start..edge + columns.end;
-                let next = if panel + 1 < panels.end || is_last {
-                    (panel + 1, if panel + 1 < panels.end { chunk.first } else { 0 })
-                } else {
-                    (panels.start, chunk.first + chunk.depth)
-                };
-                let next = self.panels.position(next.0 % self.panels.count, next.1);
-                let mut ahead = Strip::prefetch(right.wrapping_add(next), self.panels.width, tiles);
-                for (row, positions) in (top..).step_by(band).zip(positions[..rows.len()].chunks(band)) {
-                    let fused = self.epilogue.fused(memory, row, columns.start);
-                    let strip = Strip {
-                        left: memory.floats(0),
-                        rows: positions,
-                        runs: &runs[chunk.runs.clone()],
-                        panel: right.wrapping_add(self.panels.position(panel, chunk.first)),
-                        columns: columns.len(),
-                        result: memory.output().wrapping_add(result + row * stride + columns.start),
-                        stride,
-                        resumes: number > 0,
-                        fused: if is_last { fused } else { Fused { bias: fused.bias, ..Fused::default() } },
-                        ahead,
-                    };
-                    // SAFETY: the rows, the chunk and the panel lie inside the operands and the result.
-                    unsafe {
+        let (packed, band) = (
+            right.position(matrix) as usize * self.panels.floats(),
+            if self.epilogue.cost() > 0 { BAND_ROWS } else { BLOCK_ROWS },
+        );
+        let mut positions = [std::mem::MaybeUninit::uninit(); BLOCK_ROWS];
+        let positions = left.list(first + rows.start..first + rows.end, &mut positions);
+        for panel in panels {
+            let columns = self.panels.columns_of(panel);
+            let columns = edge + columns.start..edge + columns.end;
+            for Chunk { depth, runs: covered } in &self.chunks {
+                let (position, is_last) =
+                    (packed + self.panels.position(panel, depth.start), depth.end == self.panels.depth);
+                // SAFETY: the rows, the chunk and the panel lie inside the operands and the result.
+                unsafe {
+                    let (start, mut ahead) =
+                        self.fetch(memory, position, (depth.len(), self.panels.pitch(panel)), tiles.len(), thread);
+                    for (row, rows) in (top..).step_by(band).zip(positions.chunks(band)) {
+                        let fused = self.epilogue.fused(memory, row, columns.start);
+                        let strip = Strip {
+                            left: memory.floats(0),
+                            rows,
+                            runs: &runs[covered.clone()],
+                            panel: start,
+                            columns: columns.len(),
+                            result: memory.output().add(result + row * stride + columns.start),
+                            stride,
+                            resumes: depth.start > 0,
+                            fused: if is_last { fused } else { Fused { bias: fused.bias, ..Fused::default() } },
+                            ahead,
+                        };
                         ahead.0 = strip.multiply(self.isa);
                         if is_last {
                             self.epilogue.finish(
                                 memory,
                                 (strip.result, stride),
-                                row..row + positions.len(),
+                                row..row + rows.len(),
                                 columns.clone(),
                             );
                         }
@@ -193,16 +222,16 @@ impl Product {
 
 /// Cuts `runs` wherever the depth reaches a multiple of `most`, and groups them by that.
 fn chunk(runs: &mut Vec<Run>, most: usize) -> Vec<Chunk> {
-    let (mut chunks, mut first) = (Vec::<Chunk>::new(), 0);
+    let (mut chunks, mut depth) = (Vec::<Chunk>::new(), 0);
     for mut run in std::mem::take(runs) {
         while run.length > 0 {
-            if first % most == 0 {
-                chunks.push(Chunk { first, depth: 0, runs: runs.len()..runs.len() });
+            if depth % most == 0 {
+                chunks.push(Chunk { depth: depth..depth, runs: runs.len()..runs.len() });
             }
-            let (length, last) = (run.length.min(most - first % most), chunks.len() - 1);
+            let (length, last) = (run.length.min(most - depth % most), chunks.len() - 1);
             runs.push(Run { length, ..run });
-            (chunks[last].depth, chunks[last].runs.end) = (chunks[last].depth + length, runs.len());
-            (first, run) = (first + length, Run { offset: run.offset + length as isize, length: run.length - length });
+            (depth, run) = (depth + length, Run { offset: run.offset + length as isize, length: run.length - length });
+            (chunks[last].depth.end, chunks[last].runs.end) = (depth, runs.len());
         }
     }
     chunks
@@ -210,41 +239,20 @@ fn chunk(runs: &mut Vec<Run>, most: usize) -> Vec<Chunk> {
 
 impl Routine for Product {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        let (floats, count) = (self.panels.floats(), self.panels.count);
+        let (panels, blocks) = (&self.panels, self.grid.blocks());
         if let Right::Given(packer, place, split) = &self.right {
             split.run(team, |units, _| {
-                for (matrix, panel) in units.map(|unit| (unit / count, unit % count)) {
+                for (matrix, panel) in units.map(|unit| (unit / panels.count, unit % panels.count)) {
+                    let to =
+                        memory.scratch().wrapping_add(place + matrix * panels.floats() + panels.position(panel, 0));
                     // SAFETY: the scratch has room for every matrix, and each panel belongs to one task.
-                    unsafe {
-                        packer.pack(
-                            memory.floats(1),
-                            matrix,
-                            panel..panel + 1,
-                            memory.scratch().add(place + matrix * floats),
-                        )
-                    };
+                    unsafe { packer.pack(memory.floats(1), matrix, panel, to) };
                 }
             });
         }
-        let (row_parts, panel_parts, tile_rows) = (self.row_split.tasks, self.panel_split.tasks, self.panels.tile_rows);
-        self.split.run(team, |units, _| {
-            let packed = match &self.right {
-                Right::Packed(weights) => weights.start(),
-                Right::Given(_, place, _) => memory.scratch().wrapping_add(*place),
-            };
-            for (matrix, part) in units.map(|unit| (unit / (row_parts * panel_parts), unit % (row_parts * panel_parts)))
-            {
-                let (row_part, panel_part) = if self.shares_panels {
-                    (part % row_parts, part / row_parts)
-                } else {
-                    (part / panel_parts, part % panel_parts)
-                };
-                let tiles = self.row_split.range(row_part);
-                let rows = tiles.start * tile_rows..self.operands.rows.min(tiles.end * tile_rows);
-                let right = packed.wrapping_offset(self.operands.right.position(matrix) * floats as isize);
-                // SAFETY: the caller's promise; no two units share both rows and panels.
-                unsafe { self.block(memory, matrix, right, rows, self.panel_split.range(panel_part)) };
-            }
+        self.split.run(team, |units, thread| {
+            // SAFETY: the caller's promise; no two blocks overlap.
+            units.for_each(|unit| unsafe { self.block(memory, unit / blocks, unit % blocks, thread) });
         });
         Ok(())
     }

@@ -93,16 +93,18 @@ impl Packer {
         }
     }
 
-    /// Packs some panels of one matrix into the packed matrix that starts at `to`.
+    /// The position of a matrix in the source. Matrices that are repeated share one.
+    pub fn source(&self, matrix: usize) -> isize {
+        self.sources.position(matrix)
+    }
+
+    /// Packs one panel of one matrix.
     ///
     /// # Safety
-    /// `from` must hold the source, and `to` have room for one packed matrix.
-    pub unsafe fn pack(&self, from: *const f32, matrix: usize, panels: Range<usize>, to: *mut f32) {
-        for panel in panels {
-            let first = self.sources.position(matrix) + (panel * self.panels.width) as isize * self.column_stride;
-            let transfer = &self.transfers[usize::from(panel + 1 == self.panels.count)];
-            // SAFETY: the caller's promise.
-            unsafe { transfer.copy(from.offset(first), to.add(self.panels.position(panel, 0))) };
-        }
+    /// `from` must hold the source, and `to` have room for the panel.
+    pub unsafe fn pack(&self, from: *const f32, matrix: usize, panel: usize, to: *mut f32) {
+        let first = self.source(matrix) + (panel * self.panels.width) as isize * self.column_stride;
+        // SAFETY: the caller's promise.
+        unsafe { self.transfers[usize::from(panel + 1 == self.panels.count)].copy(from.offset(first), to) };
     }
 }

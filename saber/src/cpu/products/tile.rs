@@ -46,9 +46,9 @@ pub(super) struct Strip<'a> {
 }
 
 impl Strip<'_> {
-    /// Spreads the fetching of the panel at `next`, of rows of `pitch` floats, over `tiles` passes through this one.
-    pub fn prefetch(next: *const f32, pitch: usize, tiles: usize) -> (*const u8, usize) {
-        (next.cast(), (pitch * size_of::<f32>()).div_ceil(tiles).min(2 * CACHE_LINE))
+    /// Spreads the fetching of `bytes` for each row of the panel, from `next` on, over `tiles` passes through it.
+    pub fn prefetch(next: *const u8, bytes: usize, tiles: usize) -> (*const u8, usize) {
+        (next, bytes.div_ceil(tiles).min(2 * CACHE_LINE))
     }
 
     /// Computes the strip in tiles that are as tall as the registers allow, and gives the end of what was prefetched.

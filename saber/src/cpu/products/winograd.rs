@@ -169,16 +169,13 @@ impl Winograd {
     /// Transforms the packed filters, whose panels have nine times the depth.
     fn transform_filters(&self, team: &Team) -> Result<Buffer> {
         let mut filters = Buffer::zeroed(POINTS * self.panels.floats() * size_of::<f32>())?;
-        let memory = Memory {
-            operands: &[self.weights.start().cast()],
-            result: filters.as_mut_ptr(),
-            scratch: std::ptr::null_mut(),
-        };
+        let memory =
+            Memory { operands: &[self.weights.start()], result: filters.as_mut_ptr(), scratch: std::ptr::null_mut() };
         team.run(self.panels.count, &|panel, _| {
             let floats = self.panels.depth * self.panels.pitch(panel);
             let from = memory.floats(0).wrapping_add(9 * self.panels.position(panel, 0));
             let to = memory.output().wrapping_add(self.filter_position(panel, 0));
-            dispatch!(self.isa, simd => for at in (0..floats).step_by(self.isa.lanes()) {
+            dispatch!(self.isa, simd => for at in (0..floats).step_by(simd.lanes()) {
                 both_ways(
                     simd,
                     // SAFETY: the panel holds nine matrices of whole vectors.
@@ -319,8 +316,8 @@ impl Winograd {
                         resumes: false,
                         fused: Fused::default(),
                         ahead: Strip::prefetch(
-                            start.wrapping_add(depth * pitch),
-                            pitch,
+                            start.wrapping_add(depth * pitch).cast(),
+                            pitch * size_of::<f32>(),
                             patches.len().div_ceil(tile_rows),
                         ),
                     };

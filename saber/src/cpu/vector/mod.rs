@@ -21,6 +21,11 @@ pub(super) trait Lanes: Simd {
     const REGISTERS: usize;
 
     #[inline(always)]
+    fn lanes(self) -> usize {
+        Self::LANES
+    }
+
+    #[inline(always)]
     fn splat(self, value: f32) -> Vector<Self> {
         Self::f32s::splat(self, value)
     }
@@ -69,6 +74,16 @@ pub(super) trait Lanes: Simd {
             }
             (0..Self::LANES).filter(|&lane| lane < count).for_each(|lane| *to.add(lane) = vector.as_slice()[lane]);
         }
+    }
+
+    /// Loads the upper halves of floats, whose lower halves are zero.
+    ///
+    /// # Safety
+    /// One for each lane must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_narrow(self, from: *const u16) -> Vector<Self> {
+        // SAFETY: the caller's promise.
+        Self::f32s::from_fn(self, |lane| f32::from_bits(u32::from(unsafe { *from.add(lane) }) << 16))
     }
 
     /// `vector` with `filler` in the lanes from `count` on.
