@@ -1,0 +1,83 @@
+//! Random graphs must give the plain interpreter's answers when they are optimized, tuned, saved and loaded.
+//!
+//! `SEEDS=1000..50000 cargo test --test random_graphs` tries other seeds.
+
+mod layers;
+mod movement;
+mod sample;
+#[path = "../sketch/mod.rs"]
+mod sketch;
+mod spelled;
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use anakin::{Array, Net, Options, Result};
+use saber::{Context, ensure};
+use sample::{RUNS, Sample};
+
+const SEEDS: Range<u64> = 0..300;
+const MOST_MOVES: u64 = 8;
+/// As a share of the largest element, or of 1. Sums in another order stay far below it, and a wrong element far above.
+const TOLERANCE: f32 = 2e-4;
+
+#[test]
+fn random_graphs_keep_their_answers() {
+    let range = |text: String| text.split_once("..").map(|(a, b)| a.parse().unwrap()..b.parse().unwrap());
+    let seeds = std::env::var("SEEDS").map_or(SEEDS, |text| range(text).expect("SEEDS is a range such as 0..100"));
+    let mut failures = 0;
+    for seed in seeds {
+        let moves = 1 + seed % MOST_MOVES;
+        if fault(seed, moves).is_some() {
+            let shortest = (1..=moves).find_map(|moves| fault(seed, moves));
+            eprintln!("seed {seed}: {}\n", shortest.unwrap_or_default());
+            failures += 1;
+        }
+    }
+    assert_eq!(failures, 0);
+}
+
+fn fault(seed: u64, moves: u64) -> Option<String> {
+    let message = match catch_unwind(|| check(&Sample::new(seed, moves), 1 + seed as usize / 8 % 2)) {
+        Ok(result) => result.err()?.to_string(),
+        Err(_) => "a panic".into(),
+    };
+    let sample = Sample::new(seed, moves);
+    Some(format!("{message}\n{}\ninputs in each run: {:?}", sample.listing.join("\n"), sample.inputs))
+}
+
+fn check(sample: &Sample, threads: usize) -> Result<()> {
+    let answers = |graph, options: &Options| {
+        let mut net = Net::with_options(graph, options)?;
+        // The first size comes again, to meet what the net remembers of it.
+        let run = |run| sketch::run(&mut net, &sample.feeds(run)).within(|| format!("run {run}"));
+        (0..RUNS).chain([0]).map(run).collect::<Result<Vec<_>>>()
+    };
+    let (graph, options) = (&sample.graph, Options::new().threads(threads));
+    let expected = answers(graph, &Options::new().threads(1).plain_interpreter()).within(|| "plain")?;
+    let mut optimized = graph.clone();
+    optimized.optimize()?;
+    let tuned = answers(&optimized, &options).within(|| "tuned")?;
+    for (run, (tuned, expected)) in tuned.iter().zip(&expected).enumerate() {
+        for (output, (tuned, expected)) in tuned.iter().zip(expected).enumerate() {
+            compare(tuned, expected).within(|| format!("run {run}, output {output}"))?;
+        }
+    }
+    ensure!(tuned[0] == tuned[RUNS], Value, "the same input gives other bits");
+    let loaded = [sketch::reloaded(graph)?, sketch::reloaded(&optimized).within(|| "packed")?];
+    for graph in &loaded {
+        ensure!(answers(graph, &options).within(|| "loaded")? == tuned, Value, "{graph:?} gives other bits");
+    }
+    Ok(())
+}
+
+fn compare(found: &Array, expected: &Array) -> Result<()> {
+    ensure!(found.shape() == expected.shape(), Shape, "the shape {:?}, not {:?}", found.shape(), expected.shape());
+    let (found, expected) = (found.as_slice::<f32>()?, expected.as_slice::<f32>()?);
+    let scale = expected.iter().filter(|x| x.is_finite()).fold(1.0, |scale, x| x.abs().max(scale));
+    for (index, (a, b)) in found.iter().zip(expected).enumerate() {
+        let is_close = a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= TOLERANCE * scale;
+        ensure!(is_close, Value, "element {index} is {a}, not {b}");
+    }
+    Ok(())
+}
