@@ -1,0 +1,11 @@
+//! The operators of object detectors, whose work depends on the boxes that they are given.
+
+mod regions;
+mod suppression;
+
+use super::table::Domain;
+
+pub(super) fn register(table: &mut Domain<'_>) {
+    regions::register(table);
+    suppression::register(table);
+}

@@ -1,0 +1,260 @@
+//! Resize and Upsample: gathers and sums, by tables that follow from the sizes alone.
+
+use saber::{DataType, Primitive, Reduction, Result, Scalar, Unary, bail, ensure};
+
+use super::filter::{Filter, USUAL_CUBIC, narrow, sum_of_products, working_type};
+use super::grid::size_as;
+use crate::build::Builder;
+use crate::graph::{Dim, Span, Value};
+use crate::lower::{Lowered, Operator};
+use crate::operators::arguments;
+use crate::operators::windows::with_sizes;
+
+/// Up to this many taps are gathered one by one and joined by a map. More are gathered together and reduced.
+const MOST_SEPARATE_TAPS: i64 = 4;
+/// The product of a size and a multiple of `1 / EXACT_STEPS` is taken to be exact in `f32`.
+const EXACT_STEPS: i64 = 64;
+
+/// One axis that is resized.
+struct Axis {
+    number: usize,
+    /// The size in the input.
+    size: Dim,
+    /// The size in the output.
+    length: Dim,
+    /// Set where it is not simply `length / size`.
+    scale: Option<f64>,
+    /// The start and end of the crop, as fractions of the axis.
+    crop: Option<[Value; 2]>,
+}
+
+/// The scalars that the coordinate of an output element in the input is computed from.
+struct Place<'a> {
+    index: Scalar<'a>,
+    size: Scalar<'a>,
+    length: Scalar<'a>,
+    scale: Scalar<'a>,
+    start: Scalar<'a>,
+    end: Scalar<'a>,
+}
+
+type Transformation = for<'a> fn(Place<'a>) -> Scalar<'a>;
+
+fn transformation(name: &str) -> Result<Transformation> {
+    Ok(match name {
+        "asymmetric" => |p| p.index / p.scale,
+        "half_pixel" => |p| (p.index + 0.5) / p.scale - 0.5,
+        "half_pixel_symmetric" => {
+            |p| p.size / 2 * (1.0 - p.length / (p.scale * p.size)) + (p.index + 0.5) / p.scale - 0.5
+        }
+        "pytorch_half_pixel" => |p| p.length.gt(1).select((p.index + 0.5) / p.scale - 0.5, 0),
+        "tf_half_pixel_for_nn" => |p| (p.index + 0.5) / p.scale,
+        "align_corners" => |p| p.index * (p.size - 1) / (p.length - 1).max(1),
+        "tf_crop_and_resize" => |p| {
+            let spread = p.start * (p.size - 1) + p.index * (p.end - p.start) * (p.size - 1) / (p.length - 1);
+            p.length.gt(1).select(spread, (p.start + p.end) * 0.5 * (p.size - 1))
+        },
+        other => bail!(Model, "{other:?} is not a transformation of coordinates"),
+    })
+}
+
+impl Axis {
+    /// For each element of the output, its coordinate in the input.
+    fn coordinates(&self, graph: &mut Builder, transformation: Transformation, float: DataType) -> Result<Value> {
+        let (index, size, length) = (graph.iota(&self.length, 0)?, graph.size(&self.size)?, graph.size(&self.length)?);
+        let [start, end] = self.crop.unwrap_or([graph.size(0)?, graph.size(1)?]);
+        graph.map([index, size, length, start, end], |scalars| {
+            let [index, size, length, start, end] = scalars.map(|scalar| scalar.cast(float));
+            let scale = self.scale.map_or(length / size, |scale| size.constant(scale));
+            transformation(Place { index, size, length, scale, start, end })
+        })
+    }
+
+    /// The index of the element that is nearest to each of the whole numbers `at`.
+    fn clamped(&self, graph: &mut Builder, at: Value) -> Result<Value> {
+        let last = graph.size(&self.size - 1)?;
+        graph.map([at, last], |[at, last]| at.cast(DataType::I64).min(last).max(0))
+    }
+
+    /// Whether each of `at` lies from the first element to the last.
+    fn contains(&self, graph: &mut Builder, at: Value) -> Result<Value> {
+        let size = size_as(graph, &self.size, graph.dtype(at))?;
+        graph.map([at, size], |[at, size]| at.ge(0) & at.le(size - 1))
+    }
+}
+
+/// The `legacy` forms, Upsample and the Resize of opset 10, take only scales and align the first elements.
+pub(super) fn resize(op: &mut Operator<'_>, legacy: bool) -> Lowered {
+    let x = op.input(0)?;
+    let filter = Filter::named(op.attr_or("mode", "nearest")?, op.attr_or("cubic_coeff_a", USUAL_CUBIC)?)?;
+    let mapping = op.attr_or("coordinate_transformation_mode", if legacy { "asymmetric" } else { "half_pixel" })?;
+    let rounding = op.optional_attr("nearest_mode")?;
+    let (antialias, exclude_outside) = (op.attr_or("antialias", false)?, op.attr_or("exclude_outside", false)?);
+    let (transformation, extrapolation) = (transformation(mapping)?, op.attr_or("extrapolation_value", 0.0)?);
+    let mut axes = listed_axes(op, x, legacy)?;
+    if op.optional_datum(1).is_some() && mapping == "tf_crop_and_resize" && !legacy {
+        read_crops(op, &mut axes)?;
+    }
+    axes.retain(|axis| axis.length != axis.size || axis.scale.is_some_and(|scale| scale != 1.0) || axis.crop.is_some());
+    axes.sort_by_key(|axis| axis.number);
+    if axes.is_empty() {
+        return Ok(x);
+    }
+
+    // Which element is nearest at a tie depends on rounding errors, and other engines make those of `f32`.
+    let float = if filter == Filter::Nearest { DataType::F32 } else { DataType::F64 };
+    let coordinates =
+        axes.iter().map(|axis| axis.coordinates(op, transformation, float)).collect::<Result<Vec<_>>>()?;
+    let (rank, dtype) = (op.rank(x), op.dtype(x));
+    let mut y = if filter == Filter::Nearest {
+        let mut operands = vec![x];
+        for (axis, &at) in axes.iter().zip(&coordinates) {
+            let legacy_rounding = if axis.scale < Some(1.0) { "ceil" } else { "floor" };
+            let whole = round(op, at, rounding.unwrap_or(if legacy { legacy_rounding } else { "round_prefer_floor" }))?;
+            let (indices, mut along_axis) = (axis.clamped(op, whole)?, vec![Dim::from(1); rank]);
+            along_axis[axis.number] = axis.length.clone();
+            operands.push(op.reshape(indices, along_axis)?);
+        }
+        op.compute(Primitive::Gather { axes: axes.iter().map(|axis| axis.number).collect() }, &operands)?
+    } else {
+        let mut y = op.cast(x, working_type(dtype))?;
+        // The innermost first: outer axes that are listed only because the run decides them then see the final size.
+        for (axis, &at) in axes.iter().zip(&coordinates).rev() {
+            let stretch = if antialias { stretch(op, axis)? } else { 1.0 };
+            y = Interpolation { filter, stretch, exclude_outside }.apply(op, y, axis, at)?;
+        }
+        narrow(op, y, dtype)?
+    };
+    for (axis, &at) in axes.iter().zip(&coordinates).filter(|(axis, _)| axis.crop.is_some()) {
+        let inside = axis.contains(op, at)?;
+        let inside = op.with_trailing_axes(inside, rank - 1 - axis.number)?;
+        y = op.map([inside, y], |[inside, y]| inside.select(y, extrapolation))?;
+    }
+    Ok(y)
+}
+
+/// The axes that the scales or sizes speak of, in their order.
+fn listed_axes(op: &mut Operator<'_>, x: Value, legacy: bool) -> Lowered<Vec<Axis>> {
+    let (dims, policy) = (op.dims(x), op.attr_or("keep_aspect_ratio_policy", "stretch")?);
+    let numbers = arguments::axes(&op.attr_or("axes", (0..dims.len() as i64).collect::<Vec<_>>())?, dims.len())?;
+    let position = if legacy { 1 } else { 2 };
+    let mut scales: Vec<f64> = match op.optional_datum(position) {
+        Some(_) => op.constant(position)?.numbers().map(|scale| scale.float()).collect(),
+        None => op.attr_or("scales", Vec::new())?,
+    };
+    let mut lengths = if !legacy && op.optional_datum(3).is_some() { op.sizes(3)? } else { Vec::new() };
+    let one_list = (scales.is_empty() || lengths.is_empty()) && scales.len() + lengths.len() == numbers.len();
+    ensure!(one_list, Model, "either the scales or the sizes must be given, for {} axes", numbers.len());
+
+    let sizes: Vec<_> = numbers.iter().map(|&number| &dims[number]).collect();
+    if lengths.is_empty() {
+        lengths = sizes.iter().zip(&scales).map(|(size, &scale)| scaled(op, size, scale)).collect::<Lowered<_>>()?;
+    } else if policy != "stretch" {
+        let pick = match policy {
+            "not_larger" => f64::min,
+            "not_smaller" => f64::max,
+            other => bail!(Model, "{other:?} is not a policy for the aspect ratio"),
+        };
+        let sizes = sizes.iter().map(|size| Ok(op.fixed(size)? as f64)).collect::<Lowered<Vec<_>>>()?;
+        let ratios = lengths.iter().zip(&sizes).map(|(length, size)| Ok(op.fixed(length)? as f64 / size));
+        let scale = ratios.collect::<Lowered<Vec<_>>>()?.into_iter().fold(f64::NAN, pick);
+        lengths = sizes.iter().map(|size| Dim::from((scale * size).round() as i64)).collect();
+        scales = vec![scale; sizes.len()];
+    }
+    let axes = numbers.iter().zip(lengths).enumerate().map(|(i, (&number, length))| {
+        Ok(Axis {
+            number,
+            size: sizes[i].clone(),
+            length: length.as_size()?,
+            scale: scales.get(i).copied(),
+            crop: None,
+        })
+    });
+    axes.collect()
+}
+
+/// `floor(size * scale)` in `f32`, where 10 × 0.7 rounds up to 7. No expression gives that rounding.
+fn scaled(op: &Operator<'_>, size: &Dim, scale: f64) -> Lowered<Dim> {
+    ensure!(scale > 0.0 && scale.is_finite(), Value, "a scale must be positive, not {scale}");
+    let steps = scale * EXACT_STEPS as f64;
+    if steps.fract() != 0.0 {
+        return Ok(((op.fixed(size)? as f32 * scale as f32) as i64).into());
+    }
+    // In lowest terms, half of an axis is the same expression as a stride of 2 gives.
+    let common = (steps as i64).trailing_zeros().min(EXACT_STEPS.ilog2());
+    Ok(size * (steps as i64 >> common) / (EXACT_STEPS >> common))
+}
+
+/// Gives a crop to each axis that is not known to be kept whole.
+fn read_crops(op: &mut Operator<'_>, axes: &mut [Axis]) -> Lowered<()> {
+    let (region, count) = (op.input(1)?, axes.len());
+    let region = with_sizes(op, "region of interest", region, &[(2 * count).into()])?;
+    for (i, axis) in axes.iter_mut().enumerate() {
+        let crop = [op.slice(region, 0, Span::new(i, 1))?, op.slice(region, 0, Span::new(count + i, 1))?];
+        let whole = crop.map(|bound| op.as_number(bound).map(|bound| bound.float())) == [Some(0.0), Some(1.0)];
+        axis.crop = (!whole).then_some(crop);
+    }
+    Ok(())
+}
+
+fn round(graph: &mut Builder, at: Value, mode: &str) -> Result<Value> {
+    let (shift, function) = match mode {
+        "round_prefer_floor" => (-0.5, Unary::Ceil),
+        "round_prefer_ceil" => (0.5, Unary::Floor),
+        "floor" => (0.0, Unary::Floor),
+        "ceil" => (0.0, Unary::Ceil),
+        other => bail!(Model, "{other:?} is not a way to find the nearest element"),
+    };
+    graph.map([at], |[at]| (at.cast(DataType::F64) + shift).unary(function))
+}
+
+/// How much antialiasing widens the filter.
+fn stretch(op: &Operator<'_>, axis: &Axis) -> Lowered<f64> {
+    let scale = match axis.scale {
+        Some(scale) => scale,
+        None => op.fixed(&axis.length)? as f64 / op.fixed(&axis.size)? as f64,
+    };
+    Ok(if scale < 1.0 && !axis.length.is(0) { scale.recip() } else { 1.0 })
+}
+
+/// A filter, and how it meets one axis.
+struct Interpolation {
+    filter: Filter,
+    stretch: f64,
+    exclude_outside: bool,
+}
+
+impl Interpolation {
+    /// Reads `axis` of `x` at the coordinates `at`, by tables of `[taps, length]`.
+    fn apply(&self, graph: &mut Builder, x: Value, axis: &Axis, at: Value) -> Result<Value> {
+        let radius = (f64::from(self.filter.radius()) * self.stretch).ceil() as i64;
+        let steps = graph.iota(Dim::from(radius) * 2, 1)?;
+        let taps = graph.map([at, steps], |[at, step]| at.floor() + (step + (1 - radius)).cast(at.dtype()))?;
+        let mut weights = graph.map([taps, at], |[tap, at]| self.filter.weight((tap - at) / self.stretch))?;
+        if self.exclude_outside {
+            let inside = axis.contains(graph, taps)?;
+            weights = graph.map([inside, weights], |[inside, weight]| inside.select(weight, 0))?;
+        }
+        let (totals, float) = (graph.reduce(weights, Reduction::Sum, &[0])?, graph.dtype(x));
+        let weights =
+            graph.map([weights, totals], |[weight, total]| total.eq(0).select(weight, weight / total).cast(float))?;
+        let weights = graph.with_trailing_axes(weights, graph.rank(x) - 1 - axis.number)?;
+        let indices = axis.clamped(graph, taps)?;
+
+        if radius > MOST_SEPARATE_TAPS / 2 {
+            let values = graph.take(x, indices, axis.number)?;
+            let products = sum_of_products(graph, &[[values, weights]])?;
+            let sums = graph.reduce(products, Reduction::Sum, &[axis.number])?;
+            return graph.squeeze(sums, &[axis.number]);
+        }
+        let pairs = (0..2 * radius).map(|tap| {
+            let [indices, weights] = [indices, weights].map(|table| {
+                let row = graph.slice(table, 0, Span::new(tap, 1))?;
+                graph.squeeze(row, &[0])
+            });
+            Ok([graph.take(x, indices?, axis.number)?, weights?])
+        });
+        let pairs = pairs.collect::<Result<Vec<_>>>()?;
+        sum_of_products(graph, &pairs)
+    }
+}
