@@ -261,7 +261,7 @@ impl Compiler<'_> {
         }
         let (buffer, written) = &self.buffers[layout.buffer];
         let covers = layout.is_row_major() && Dim::product(&buffer.dims) == Dim::product(&layout.dims);
-        let sizes_known_in_time = buffer.dims == layout.dims || written + 1 == self.stages.len();
+        let sizes_known_in_time = buffer.dims == layout.dims || written.checked_add(1) == Some(self.stages.len());
         let buffer = if buffer.home.is_none() && covers && sizes_known_in_time {
             layout.buffer
         } else {
