@@ -65,7 +65,7 @@ fn branches_in_a_loop() -> Graph<Cpu> {
     sketch.graph
 }
 
-/// The allocations in one round through `shapes`, after the net has met them.
+/// The allocations in ten rounds through `shapes`, after the net has met them.
 fn allocations(graph: &Graph<Cpu>, threads: usize, shapes: &[&[usize]]) -> Result<usize> {
     let mut net: Net<Cpu> = Net::with_options(graph, &Options::new().threads(threads))?;
     let tensor = |&shape: &&[usize]| Tensor::<Cpu, f32, Any>::from_vec(shape, noise(0, shape).as_slice()?.to_vec());
@@ -79,9 +79,14 @@ fn allocations(graph: &Graph<Cpu>, threads: usize, shapes: &[&[usize]]) -> Resul
         })
     };
     round()?;
-    let region = Region::new(ALLOCATOR);
-    (0..20).try_for_each(|_| round())?;
-    Ok(region.change().allocations + region.change().reallocations)
+    // A helper thread allocates while it starts or ends, which nobody waits for. A prediction would in every try.
+    let mut fewest = usize::MAX;
+    for _ in 0..5 {
+        let region = Region::new(ALLOCATOR);
+        (0..10).try_for_each(|_| round())?;
+        fewest = fewest.min(region.change().allocations + region.change().reallocations);
+    }
+    Ok(fewest)
 }
 
 /// The count covers the whole process, so this is the program's only test.
