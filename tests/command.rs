@@ -36,7 +36,8 @@ impl Folder {
     #[track_caller]
     fn exits(&self, status: i32, line: &str) -> [String; 2] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_anakin"));
-        let output = command.args(line.split_whitespace()).current_dir(&self.0).env_remove("RUST_LOG").output().unwrap();
+        let output =
+            command.args(line.split_whitespace()).current_dir(&self.0).env_remove("RUST_LOG").output().unwrap();
         let texts = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(output.status.code(), Some(status), "anakin {line}: {texts:?}");
         texts
@@ -82,7 +83,8 @@ fn outputs_are_printed_or_written_in_formats_that_it_reads_again() -> Result<()>
 
 #[test]
 fn with_no_input_it_uses_seeded_values_and_says_so() -> Result<()> {
-    let (folder, run) = (Folder::new()?, "run --model one.anakin --shape a=3x2 --target auto --precision fp32 --threads 2");
+    let (folder, run) =
+        (Folder::new()?, "run --model one.anakin --shape a=3x2 --target auto --precision fp32 --threads 2");
     let [results, notes] = folder.exits(0, run);
     assert!(results.starts_with("y: f32 [3, 2]") && notes.contains("seeded random"), "{results} {notes}");
     assert_eq!(folder.exits(0, run)[0], results);
@@ -136,10 +138,12 @@ fn a_refusal_is_one_message_and_status_1() -> Result<()> {
 #[test]
 fn wrong_flags_have_status_2() -> Result<()> {
     let folder = Folder::new()?;
-    for line in ["", "run", "fly", "pack --model one.anakin", "pack --model one.anakin --output p.anakin --calibrate ."] {
+    for line in ["", "run", "fly", "pack --model one.anakin", "pack --model one.anakin --output p.anakin --calibrate ."]
+    {
         folder.exits(2, line);
     }
-    for flag in ["--target opencl", "--precision int8", "--threads 0", "--shape a=1xq", "--format pb", "--iterations x"] {
+    for flag in ["--target opencl", "--precision int8", "--threads 0", "--shape a=1xq", "--format pb", "--iterations x"]
+    {
         folder.exits(2, &format!("run --model one.anakin {flag}"));
     }
     Ok(())

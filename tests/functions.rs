@@ -25,9 +25,14 @@ fn nodes(texts: &[&str]) -> Vec<Node> {
 /// `head` is written as a use of the function.
 fn function(head: &str, nodes: Vec<Node>) -> Function {
     let Node { domain, operator: name, inputs, outputs, .. } = node(head, &[]);
-    let [inputs, outputs] =
-        [inputs, outputs].map(|names| names.into_iter().map(|name| Port { name, declared: Declared::Unknown }).collect());
-    Function { domain, name, body: parser::Graph { inputs, outputs, nodes, ..Default::default() }, ..Default::default() }
+    let [inputs, outputs] = [inputs, outputs]
+        .map(|names| names.into_iter().map(|name| Port { name, declared: Declared::Unknown }).collect());
+    Function {
+        domain,
+        name,
+        body: parser::Graph { inputs, outputs, nodes, ..Default::default() },
+        ..Default::default()
+    }
 }
 
 fn branch(text: &str) -> Attribute {
@@ -78,14 +83,19 @@ fn an_attribute_comes_from_the_caller_then_the_function_then_the_operator() {
     for (given, default, slope) in [(Some(0.5), Some(0.25), 0.5), (None, Some(0.25), 0.25), (None, None, 0.01)] {
         let defaults = default.map(|value: f32| ("slope".into(), value.into())).into_iter().collect();
         let call = node("y = f.Outer x", given.map(|value: f32| ("leak", value.into())).as_slice());
-        assert_gives(model(vec![call], vec![Function { defaults, ..inner.clone() }, outer.clone()]), [-2.0 * slope, 3.0]);
+        assert_gives(
+            model(vec![call], vec![Function { defaults, ..inner.clone() }, outer.clone()]),
+            [-2.0 * slope, 3.0],
+        );
     }
 }
 
 #[test]
 fn inputs_and_outputs_may_be_left_out_or_passed_through() {
     let clip = function("y x = f.Clip x low high", nodes(&["y = Clip x low high"]));
-    for (call, expected) in [("y = f.Clip x _ one", [-2.0, 1.0]), ("y = f.Clip x one", [1.0, 3.0]), ("_ y = f.Clip x one", [-2.0, 3.0])] {
+    for (call, expected) in
+        [("y = f.Clip x _ one", [-2.0, 1.0]), ("y = f.Clip x one", [1.0, 3.0]), ("_ y = f.Clip x one", [-2.0, 3.0])]
+    {
         let one = node("one = Constant", &[("value", Array::scalar(1.0_f32).into())]);
         assert_gives(model(vec![one, node(call, &[])], vec![clip.clone()]), expected);
     }
@@ -94,10 +104,16 @@ fn inputs_and_outputs_may_be_left_out_or_passed_through() {
 #[test]
 fn a_subgraph_reads_the_values_of_the_place_where_it_is_written() {
     let branches = [("then_branch", branch("out = f.Square x")), ("else_branch", Attribute::Reference("other".into()))];
-    let functions = vec![function("y = f.Square x", nodes(&["y = Mul x x"])), function("y = f.Choose c x", vec![node("y = If c", &branches)])];
+    let functions = vec![
+        function("y = f.Square x", nodes(&["y = Mul x x"])),
+        function("y = f.Choose c x", vec![node("y = If c", &branches)]),
+    ];
     for (reduction, expected) in [("s = ReduceMax t", [0.0, 9.0]), ("s = ReduceMin t", [-4.0, 6.0])] {
         let mut main = nodes(&["t = Relu x", reduction]);
-        main.extend([node("c = Cast s", &[("to", 9.into())]), node("y = f.Choose c t", &[("other", branch("out = Add x x"))])]);
+        main.extend([
+            node("c = Cast s", &[("to", 9.into())]),
+            node("y = f.Choose c t", &[("other", branch("out = Add x x"))]),
+        ]);
         assert_gives(model(main, functions.clone()), expected);
     }
 }
@@ -112,7 +128,8 @@ fn a_function_has_its_own_opset() {
 #[test]
 fn runaway_functions_are_refused() {
     let tower = |levels: usize, calls: usize, last: &str| {
-        let level = |i: usize| function(&format!("y = f.F{i} x"), vec![node(&format!("y = f.F{} x", i + 1), &[]); calls]);
+        let level =
+            |i: usize| function(&format!("y = f.F{i} x"), vec![node(&format!("y = f.F{} x", i + 1), &[]); calls]);
         let top = function(&format!("y = f.F{levels} x"), nodes(&[last]));
         model(nodes(&["y = f.F0 x"]), (0..levels).map(level).chain([top]).collect()).optimize()
     };
@@ -153,7 +170,8 @@ fn a_registered_operator_wins_over_a_built_in_one_and_that_over_a_function() -> 
 fn a_host_function_is_registered_before_or_after_a_saved_file_is_loaded() -> Result<()> {
     let typed = Implementation::typed_host(|op| Ok(vec![op.type_of(op.input(0)?).clone()]), reverse);
     for implementation in [Implementation::host(reverse), typed] {
-        let (mut graph, folder) = (model(nodes(&["t = acme.Reverse x", "y = Relu t"]), Vec::new()), tempfile::tempdir()?);
+        let (mut graph, folder) =
+            (model(nodes(&["t = acme.Reverse x", "y = Relu t"]), Vec::new()), tempfile::tempdir()?);
         graph.register_operator("acme.Reverse", implementation.clone())?;
         graph.optimize()?;
         let mut after = reloaded(&graph)?;
@@ -177,7 +195,10 @@ fn a_host_function_gets_its_attributes_and_the_gaps_in_its_inputs() -> Result<()
     };
     graph.register_operator("acme.Echo", Implementation::host(echo))?;
     assert_eq!(answer(&graph, &[&[7.0]])?, [7.0]);
-    graph.register_operator("acme.Echo", Implementation::typed_host(|_| Ok(vec![Type::fixed(DataType::F32, &[2])]), echo))?;
+    graph.register_operator(
+        "acme.Echo",
+        Implementation::typed_host(|_| Ok(vec![Type::fixed(DataType::F32, &[2])]), echo),
+    )?;
     assert_refused(answer(&graph, &[&[7.0]]), ErrorKind::Shape, "expected f32 [2], found f32 [1]");
     Ok(())
 }

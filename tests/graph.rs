@@ -41,14 +41,19 @@ fn every_way_to_load_gives_the_same_model() -> Result<()> {
 
 #[test]
 fn external_data_comes_from_the_callers_resolver() -> Result<()> {
-    let field = |number: u8, parts: &[&[u8]]| [vec![number << 3 | 2, parts.concat().len() as u8], parts.concat()].concat();
+    let field =
+        |number: u8, parts: &[&[u8]]| [vec![number << 3 | 2, parts.concat().len() as u8], parts.concat()].concat();
     let location = field(13, &[&field(1, &[b"location"]), &field(2, &[b"w.data"])]);
     // One `f32` named `w`, whose data is external, and which is the output.
     let weight = field(5, &[&[8, 1, 16, 1, 112, 1], &field(8, &[b"w"]), &location]);
     let model = [vec![8, 8], field(7, &[&weight, &field(12, &[&field(1, &[b"w"])])]), field(8, &[&[16, 17]])].concat();
     let (mut graph, data) = (Graph::new(), 2.5_f32.to_le_bytes());
     assert_refused(graph.load_bytes(&model), ErrorKind::Io, "resolver");
-    assert_refused(graph.load_bytes_with(&model, |_| Err(std::io::Error::other("gone"))), ErrorKind::Io, "w.data\": gone");
+    assert_refused(
+        graph.load_bytes_with(&model, |_| Err(std::io::Error::other("gone"))),
+        ErrorKind::Io,
+        "w.data\": gone",
+    );
     graph.load_bytes_with(&model, |_| Ok(data.to_vec()))?;
     assert_eq!(answer(&graph, &[])?, [2.5]);
     Ok(())
@@ -147,7 +152,10 @@ fn graphs_that_break_the_rules_are_refused() -> Result<()> {
         (|graph| graph.add_constant("", ([1], &[1.0_f32])), "an initializer has an empty name"),
         (|graph| graph.add_op("Relu", &["x"], &["sum"], &[]), "\"sum\" is defined twice"),
         (|graph| graph.add_op("Relu", &["y"], &["x"], &[]), "\"x\" is defined twice"),
-        (|graph| graph.add_op("Relu", &["w"], &["z"], &[]).and(graph.register_output("z")), "\"w\", which nothing defines"),
+        (
+            |graph| graph.add_op("Relu", &["w"], &["z"], &[]).and(graph.register_output("z")),
+            "\"w\", which nothing defines",
+        ),
         (|graph| graph.add_op("Relu", &["z"], &["z"], &[]).and(graph.register_output("z")), "cycle"),
     ];
     for (damage, words) in cases {
@@ -165,7 +173,9 @@ fn a_bad_file_is_named_with_its_fault_and_changes_nothing() -> Result<()> {
     let path = folder.path().join("bad.onnx");
     assert_refused(graph.load(&path), ErrorKind::Io, "bad.onnx");
     let pointer = b"version https://git-lfs.github.com/spec/v1\n";
-    for (bytes, words) in [(&b""[..], "empty"), (&model[..model.len() / 2], "cut off"), (pointer, "Git LFS"), (b"<html>", "not an ONNX")] {
+    for (bytes, words) in
+        [(&b""[..], "empty"), (&model[..model.len() / 2], "cut off"), (pointer, "Git LFS"), (b"<html>", "not an ONNX")]
+    {
         fs::write(&path, bytes)?;
         assert_refused(graph.load(&path), ErrorKind::Format, words);
     }

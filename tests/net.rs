@@ -103,7 +103,8 @@ fn clones_give_the_same_bits_on_other_threads_for_more_sizes_than_they_remember(
     let mut graph = Graph::new();
     graph.load(CLASSIFIER)?;
     let net = Net::with_options(&graph, &Options::new().threads(2))?;
-    let answers = |mut net| (0..20).chain([1]).map(move |batch| run(&mut net, &[noise(0, &[batch, 1, 28, 28])]).unwrap());
+    let answers =
+        |mut net| (0..20).chain([1]).map(move |batch| run(&mut net, &[noise(0, &[batch, 1, 28, 28])]).unwrap());
     let threads = [net.clone(), net.clone()].map(|net| std::thread::spawn(move || answers(net).collect::<Vec<_>>()));
     let expected: Vec<_> = answers(net).collect();
     assert_eq!(expected[1], expected[20]);

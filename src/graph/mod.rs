@@ -5,9 +5,9 @@ mod document;
 mod edit;
 
 use std::collections::BTreeMap;
-use std::{fmt, io};
 use std::marker::PhantomData;
 use std::path::Path;
+use std::{fmt, io};
 
 pub(crate) use document::Document;
 use parser::{Bytes, Port};

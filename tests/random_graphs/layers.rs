@@ -6,8 +6,24 @@ use crate::movement;
 use crate::sample::{Move, ONE, RUNS, Sample, Size, Value, fixed, least};
 
 pub const MOVES: &[Move] = &[
-    conv, conv, padded_conv, pool, matmul, gemm, batch_norm, layer_norm, softmax, reduce, unary, unary, binary, binary,
-    binary, select, block, block,
+    conv,
+    conv,
+    padded_conv,
+    pool,
+    matmul,
+    gemm,
+    batch_norm,
+    layer_norm,
+    softmax,
+    reduce,
+    unary,
+    unary,
+    binary,
+    binary,
+    binary,
+    select,
+    block,
+    block,
 ];
 
 /// A random window over the spatial axes of `x`: its kernel, its attributes, and the sizes that it gives.
@@ -25,13 +41,17 @@ fn window(sample: &mut Sample, x: &Value, is_pool: bool) -> Option<Window> {
         let (kernel, stride, dilation) = match style {
             0 => (1, 1, 1),
             1 => (3, 1, 1),
-            _ => (sample.pick([1, 2, 3, 3, 5]), sample.pick([1, 1, 2, 3]), sample.pick([1, 1, if same { 1 } else { 2 }])),
+            _ => {
+                (sample.pick([1, 2, 3, 3, 5]), sample.pick([1, 1, 2, 3]), sample.pick([1, 1, if same { 1 } else { 2 }]))
+            }
         };
         let most = if is_pool || style < 2 { kernel / 2 } else { 3 };
         let [before, after] = [(); 2].map(|()| sample.random.usize(..=most));
         let reach = (kernel - 1) * dilation + 1;
         (least(size) > 0 && (same || least(size) + before + after >= reach)).then_some(())?;
-        sizes.push(size.map(|size| if same { size.div_ceil(stride) } else { (size + before + after - reach) / stride + 1 }));
+        sizes.push(
+            size.map(|size| if same { size.div_ceil(stride) } else { (size + before + after - reach) / stride + 1 }),
+        );
         settings.push([kernel, stride, dilation, before, after]);
     }
     let list = |which: usize| settings.iter().map(|setting| setting[which] as i64).collect::<Vec<_>>();
@@ -73,11 +93,14 @@ fn block(sample: &mut Sample, x: &Value) -> Option<Value> {
     Some(y)
 }
 
-fn pool(sample: &mut Sample, x: &Value) -> Option<Value> {
+pub fn pool(sample: &mut Sample, x: &Value) -> Option<Value> {
     if x.shape.len() > 2 && sample.one_in(4) {
         let operator = sample.pick(["GlobalAveragePool", "GlobalMaxPool"]);
         let shape = [&x.shape[..2], &vec![ONE; x.shape.len() - 2]].concat();
-        return x.shape[2..].iter().all(|&size| least(size) > 0).then(|| Value { name: sample.op(operator, &[&x.name]), shape });
+        return x.shape[2..]
+            .iter()
+            .all(|&size| least(size) > 0)
+            .then(|| Value { name: sample.op(operator, &[&x.name]), shape });
     }
     let Window { mut attributes, sizes, .. } = window(sample, x, true)?;
     let operator = sample.pick(["MaxPool", "AveragePool"]);
@@ -133,25 +156,36 @@ fn layer_norm(sample: &mut Sample, x: &Value) -> Option<Value> {
     Some(x.like(sample.op_with("LayerNormalization", &[&x.name, &scale, &bias], &attributes)))
 }
 
-fn softmax(sample: &mut Sample, x: &Value) -> Option<Value> {
+pub fn softmax(sample: &mut Sample, x: &Value) -> Option<Value> {
     let (axis, operator) = (sample.axis(x)? as i64, sample.pick(["Softmax", "LogSoftmax"]));
     Some(x.like(sample.op_with(operator, &[&x.name], &[("axis", axis.into())])))
 }
 
-fn reduce(sample: &mut Sample, x: &Value) -> Option<Value> {
+pub fn reduce(sample: &mut Sample, x: &Value) -> Option<Value> {
     let (first, keep) = (sample.axis(x)?, sample.one_in(2));
     let operator = sample.pick(["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2"]);
     let axes: Vec<_> = (0..x.shape.len()).filter(|&axis| axis == first || sample.one_in(3)).collect();
     (operator == "ReduceSum" || axes.iter().all(|&axis| least(x.shape[axis]) > 0)).then_some(())?;
     let size = |axis: usize| if axes.contains(&axis) { keep.then_some(ONE) } else { Some(x.shape[axis]) };
-    let list = sample.ints(&axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
+    let list = sample.setting(&axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
     let name = sample.op_with(operator, &[&x.name, &list], &[("keepdims", i64::from(keep).into())]);
     Some(Value { name, shape: (0..x.shape.len()).filter_map(size).collect() })
 }
 
 fn unary(sample: &mut Sample, x: &Value) -> Option<Value> {
     let operator = sample.pick([
-        "Relu", "Relu", "Sigmoid", "Tanh", "Erf", "Neg", "Abs", "HardSwish", "LeakyRelu", "Gelu", "Softplus", "Clip",
+        "Relu",
+        "Relu",
+        "Sigmoid",
+        "Tanh",
+        "Erf",
+        "Neg",
+        "Abs",
+        "HardSwish",
+        "LeakyRelu",
+        "Gelu",
+        "Softplus",
+        "Clip",
         "Identity",
     ]);
     if operator == "Clip" {

@@ -2,6 +2,7 @@
 //!
 //! `SEEDS=1000..50000 cargo test --test random_graphs` tries other seeds.
 
+mod control;
 mod layers;
 mod movement;
 mod sample;
@@ -43,7 +44,12 @@ fn fault(seed: u64, moves: u64) -> Option<String> {
         Err(_) => "a panic".into(),
     };
     let sample = Sample::new(seed, moves);
-    Some(format!("{message}\n{}\ninputs in each run: {:?}", sample.listing.join("\n"), sample.inputs))
+    let stray: Vec<_> = sample.stray_feeds().iter().map(|feed| feed.shape().to_vec()).collect();
+    Some(format!(
+        "{message}\n{}\ninputs in each run: {:?}\nand last: {stray:?}",
+        sample.listing.join("\n"),
+        sample.inputs
+    ))
 }
 
 fn check(sample: &Sample, threads: usize) -> Result<()> {
@@ -51,7 +57,9 @@ fn check(sample: &Sample, threads: usize) -> Result<()> {
         let mut net = Net::with_options(graph, options)?;
         // The first size comes again, to meet what the net remembers of it.
         let run = |run| sketch::run(&mut net, &sample.feeds(run)).within(|| format!("run {run}"));
-        (0..RUNS).chain([0]).map(run).collect::<Result<Vec<_>>>()
+        let mut answers = (0..RUNS).chain([0]).map(run).collect::<Result<Vec<_>>>()?;
+        answers.push(sketch::run(&mut net, &sample.stray_feeds()).unwrap_or_default());
+        Result::<_>::Ok(answers)
     };
     let (graph, options) = (&sample.graph, Options::new().threads(threads));
     let expected = answers(graph, &Options::new().threads(1).plain_interpreter()).within(|| "plain")?;
@@ -59,6 +67,13 @@ fn check(sample: &Sample, threads: usize) -> Result<()> {
     optimized.optimize()?;
     let tuned = answers(&optimized, &options).within(|| "tuned")?;
     for (run, (tuned, expected)) in tuned.iter().zip(&expected).enumerate() {
+        ensure!(
+            tuned.len() == expected.len(),
+            Shape,
+            "run {run} gives {} outputs, not {}",
+            tuned.len(),
+            expected.len()
+        );
         for (output, (tuned, expected)) in tuned.iter().zip(expected).enumerate() {
             compare(tuned, expected).within(|| format!("run {run}, output {output}"))?;
         }

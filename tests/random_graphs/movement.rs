@@ -7,7 +7,7 @@ use crate::sample::{Move, ONE, RUNS, Sample, Value, fixed, least, product};
 pub const MOVES: &[Move] =
     &[transpose, transpose, reshape, reshape, unsqueeze, squeeze, slice, slice, concat, pad, gather, expand, tile];
 
-fn transpose(sample: &mut Sample, x: &Value) -> Option<Value> {
+pub fn transpose(sample: &mut Sample, x: &Value) -> Option<Value> {
     let mut order: Vec<_> = (0..x.shape.len() as i64).collect();
     sample.random.shuffle(&mut order);
     let shape = order.iter().map(|&axis| x.shape[axis as usize]).collect();
@@ -26,16 +26,16 @@ fn reshape(sample: &mut Sample, x: &Value) -> Option<Value> {
     };
     let (mut middle, rest) = (vec![joined], joined.map(|size| size / part));
     let whole = match fixed(joined) {
-        Some(size) if sample.one_in(2) => sample.ints(&[size as i64]),
-        _ => (start..end).fold(sample.ints(&[1]), |whole, axis| {
+        Some(size) if sample.one_in(2) => sample.setting(&[size as i64]),
+        _ => (start..end).fold(sample.setting(&[1]), |whole, axis| {
             let size = sizes(sample, axis, axis + 1);
             sample.op("Mul", &[&whole, &size])
         }),
     };
     let may_infer = least(product(&x.shape)) > 0 && sample.one_in(2);
-    let mut parts = vec![if may_infer { sample.ints(&[-1]) } else { whole }];
+    let mut parts = vec![if may_infer { sample.setting(&[-1]) } else { whole }];
     if is_split {
-        let (factor, position) = (sample.ints(&[part as i64]), sample.random.usize(..2));
+        let (factor, position) = (sample.setting(&[part as i64]), sample.random.usize(..2));
         if !may_infer {
             parts[0] = sample.op("Div", &[&parts[0], &factor]);
         }
@@ -52,17 +52,17 @@ fn reshape(sample: &mut Sample, x: &Value) -> Option<Value> {
 fn unsqueeze(sample: &mut Sample, x: &Value) -> Option<Value> {
     let (axis, mut shape) = (sample.random.usize(..=x.shape.len()), x.shape.clone());
     shape.insert(axis, ONE);
-    let axes = sample.ints(&[axis as i64]);
+    let axes = sample.setting(&[axis as i64]);
     (shape.len() < 6).then(|| Value { name: sample.op("Unsqueeze", &[&x.name, &axes]), shape })
 }
 
 fn squeeze(sample: &mut Sample, x: &Value) -> Option<Value> {
     let (axis, mut shape) = (sample.axis(x)?, x.shape.clone());
-    let axes = sample.ints(&[axis as i64]);
+    let axes = sample.setting(&[axis as i64]);
     (shape.remove(axis) == ONE).then(|| Value { name: sample.op("Squeeze", &[&x.name, &axes]), shape })
 }
 
-fn slice(sample: &mut Sample, x: &Value) -> Option<Value> {
+pub fn slice(sample: &mut Sample, x: &Value) -> Option<Value> {
     let (axis, step, mut shape) = (sample.axis(x)?, sample.pick([1, 1, 2, 3, -1, -2_i64]), x.shape.clone());
     let (start, end) = match step > 0 {
         true => (sample.pick([0, 0, 1, 2, -3]), sample.pick([i64::MAX, i64::MAX, -1, 3])),
@@ -73,7 +73,7 @@ fn slice(sample: &mut Sample, x: &Value) -> Option<Value> {
         let [start, end] = [start, end].map(|at| if at < 0 { at + size } else { at }.clamp(-back, size - back));
         (((end - start) * step.signum()).max(0) as usize).div_ceil(step.unsigned_abs() as usize)
     });
-    let [start, end, axes, step] = [start, end, axis as i64, step].map(|setting| sample.ints(&[setting]));
+    let [start, end, axes, step] = [start, end, axis as i64, step].map(|setting| sample.setting(&[setting]));
     Some(Value { name: sample.op("Slice", &[&x.name, &start, &end, &axes, &step]), shape })
 }
 
@@ -103,12 +103,12 @@ pub fn pad(sample: &mut Sample, x: &Value) -> Option<Value> {
     let amounts: Vec<_> = (0..2 * rank).map(|position| amount(position % rank)).collect();
     let grown = |axis: usize| x.shape[axis].map(|size| (size as i64 + amounts[axis] + amounts[rank + axis]) as usize);
     let fill = sample.pick([0.0, 0.0, 0.5]);
-    let (list, fill) = (sample.ints(&amounts), if mode == "constant" { sample.number(fill) } else { String::new() });
+    let (list, fill) = (sample.setting(&amounts), if mode == "constant" { sample.number(fill) } else { String::new() });
     let name = sample.op_with("Pad", &[&x.name, &list, &fill], &[("mode", mode.into())]);
     Some(Value { name, shape: (0..rank).map(grown).collect() })
 }
 
-fn gather(sample: &mut Sample, x: &Value) -> Option<Value> {
+pub fn gather(sample: &mut Sample, x: &Value) -> Option<Value> {
     let (axis, mut shape) = (sample.axis(x)?, x.shape.clone());
     let size = Some(least(shape[axis]) as i64).filter(|&size| size > 0)?;
     let own = sample.pick([&[][..], &[1], &[3], &[2, 2]]);
@@ -131,6 +131,6 @@ fn expand(sample: &mut Sample, x: &Value) -> Option<Value> {
 fn tile(sample: &mut Sample, x: &Value) -> Option<Value> {
     let repeats: Vec<_> = x.shape.iter().map(|_| sample.pick([1, 1, 2])).collect();
     let shape = x.shape.iter().zip(&repeats).map(|(size, &times)| size.map(|size| size * times as usize)).collect();
-    let repeats = sample.ints(&repeats);
+    let repeats = sample.setting(&repeats);
     (x.shape.len() < 5).then(|| Value { name: sample.op("Tile", &[&x.name, &repeats]), shape })
 }

@@ -2,11 +2,11 @@
 
 use std::ops::{Deref, DerefMut};
 
-use anakin::{Array, DataType};
+use anakin::{Array, Attribute, DataType};
 use fastrand::Rng;
 
 use crate::sketch::{Sketch, noise};
-use crate::{layers, movement, spelled};
+use crate::{control, layers, movement, spelled};
 
 /// One net runs this many sets of input sizes.
 pub const RUNS: usize = 3;
@@ -32,8 +32,8 @@ pub struct Sample {
     pub random: Rng,
     pub inputs: Vec<Vec<Size>>,
     values: Vec<Value>,
-    /// A branch cannot add inputs to the graph.
-    in_branch: bool,
+    /// How many subgraphs lie around the next move. Inside one it cannot add inputs.
+    depth: usize,
 }
 
 /// The size, if it is the same in all runs.
@@ -59,7 +59,7 @@ impl Value {
 impl Sample {
     pub fn new(seed: u64, moves: u64) -> Self {
         let (sketch, random) = (Sketch::default(), Rng::with_seed(seed));
-        let mut sample = Self { sketch, random, inputs: Vec::new(), values: Vec::new(), in_branch: false };
+        let mut sample = Self { sketch, random, inputs: Vec::new(), values: Vec::new(), depth: 0 };
         let rank = sample.pick([1, 2, 2, 3, 3, 4, 4, 4, 4, 5]);
         let shape: Vec<_> = (0..rank).map(|axis| sample.size(rank < 4 || axis == 1)).collect();
         let mut last = sample.fed(&shape);
@@ -80,6 +80,16 @@ impl Sample {
             noise(1000 + (input * RUNS + run) as u64, &shape.iter().map(|size| size[run]).collect::<Vec<_>>())
         };
         self.inputs.iter().enumerate().map(feed).collect()
+    }
+
+    /// The first run's inputs with one size changed, which the graph may well refuse.
+    pub fn stray_feeds(&self) -> Vec<Array> {
+        let (mut feeds, mut random) = (self.feeds(0), self.random.clone());
+        let feed = random.choice(&mut feeds).unwrap();
+        let mut shape = feed.shape().to_vec();
+        random.choice(&mut shape).into_iter().for_each(|size| *size = random.usize(..*size + 3));
+        *feed = noise(0, &shape);
+        feeds
     }
 
     pub fn one_in(&mut self, count: usize) -> bool {
@@ -119,15 +129,21 @@ impl Sample {
             return Some(value.name);
         }
         match shape.iter().copied().map(fixed).collect::<Option<Vec<_>>>() {
-            Some(shape) if !self.one_in(4) => Some(self.weights(&shape)),
-            _ => (!self.in_branch).then(|| self.fed(shape).name),
+            Some(sizes) if !self.one_in(4) => {
+                let name = self.weights(&sizes);
+                Some(self.expose(Value { name, shape: shape.to_vec() }))
+            }
+            _ => (self.depth == 0).then(|| self.fed(shape).name),
         }
     }
 
     /// An operand that broadcasts to `shape`.
     pub fn narrower(&mut self, shape: &[Size]) -> Option<String> {
         let (dropped, odds) = (self.random.usize(..=2 * shape.len()).saturating_sub(shape.len()), self.pick([1, 2, 9]));
-        let shape: Vec<_> = shape[dropped..].iter().map(|&size| if self.one_in(odds) { ONE } else { size }).collect();
+        let mut shape: Vec<_> =
+            shape[dropped..].iter().map(|&size| if self.one_in(odds) { ONE } else { size }).collect();
+        // An axis may also broadcast in one run alone.
+        shape.iter_mut().filter(|_| self.one_in(10)).for_each(|size| size[1] = 1);
         self.operand(&shape)
     }
 
@@ -139,36 +155,49 @@ impl Sample {
         value.name
     }
 
-    fn advance(&mut self, x: &Value) -> Value {
-        let moves = [layers::MOVES, movement::MOVES, spelled::MOVES, &[branch]].concat();
+    /// The sum of the first input.
+    pub fn total(&mut self) -> String {
+        let first = self.values[0].name.clone();
+        self.op_with("ReduceSum", &[&first], &[("keepdims", 0.into())])
+    }
+
+    /// Integers that now and then only the run knows, so that sizes are measured or operators deferred.
+    pub fn setting(&mut self, values: &[i64]) -> String {
+        let list = self.ints(values);
+        if !self.one_in(8) {
+            return list;
+        }
+        let total = self.total();
+        let never = self.op("IsNaN", &[&total]);
+        let zero = self.op_with("Cast", &[&never], &[("to", 7.into())]);
+        self.op("Add", &[&list, &zero])
+    }
+
+    /// The subgraph of all that `build` adds, which may read the values around it.
+    pub fn enclosed<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> (Attribute, T) {
+        let (outer, known) = (std::mem::take(&mut self.graph), self.values.len());
+        self.depth += 1;
+        let result = build(self);
+        self.depth -= 1;
+        self.values.truncate(known);
+        (std::mem::replace(&mut self.graph, outer).into(), result)
+    }
+
+    pub fn advance(&mut self, x: &Value) -> Value {
+        let moves = [layers::MOVES, movement::MOVES, spelled::MOVES, if self.depth < 2 { control::MOVES } else { &[] }]
+            .concat();
         loop {
             let (chosen, known) = (self.random.choice(&moves).unwrap(), self.values.len());
             let is_small = |value: &Value| product(&value.shape).iter().all(|&count| count <= MOST_ELEMENTS);
-            if let Some(value) = chosen(self, x).filter(|value| is_small(value) || product(&value.shape) <= product(&x.shape)) {
+            if let Some(value) =
+                chosen(self, x).filter(|value| is_small(value) || product(&value.shape) <= product(&x.shape))
+            {
                 self.values.push(value.clone());
                 return value;
             }
             self.values.truncate(known);
         }
     }
-}
-
-/// Each branch reads `x` and other values from around it.
-fn branch(sample: &mut Sample, x: &Value) -> Option<Value> {
-    let (source, _) = (sample.values[0].name.clone(), (!sample.in_branch).then_some(())?);
-    let (sum, zero) = (sample.op_with("ReduceSum", &[&source], &[("keepdims", 0.into())]), sample.number(0.01));
-    let condition = sample.op("Less", &[&sum, &zero]);
-    let [then, otherwise] = [(); 2].map(|()| {
-        let (outer, known) = (std::mem::take(&mut sample.graph), sample.values.len());
-        sample.in_branch = true;
-        let y = Some(sample.advance(x)).filter(|y| y.shape == x.shape);
-        let y = sample.op("Identity", &[&y.as_ref().unwrap_or(x).name]);
-        sample.output(&y);
-        sample.in_branch = false;
-        sample.values.truncate(known);
-        std::mem::replace(&mut sample.graph, outer).into()
-    });
-    Some(x.like(sample.op_with("If", &[&condition], &[("then_branch", then), ("else_branch", otherwise)])))
 }
 
 impl Deref for Sample {

@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
-use crate::sample::{Move, Sample, Value, least};
+use crate::sample::{Move, ONE, Sample, Value, least};
 
 pub const MOVES: &[Move] = &[norm, norm, softmax, gelu, silu, attention, attention];
 
@@ -83,17 +83,20 @@ fn silu(sample: &mut Sample, x: &Value) -> Option<Value> {
 }
 
 fn attention(sample: &mut Sample, x: &Value) -> Option<Value> {
-    let (batch, &[rows, depth]) = x.shape.split_last_chunk()?;
+    let (batch, &[own_rows, depth]) = x.shape.split_last_chunk()?;
     let [count, width] = [(); 2].map(|()| sample.size(true));
     let shared = &batch[sample.pick([0, 0, batch.len(), batch.len() / 2])..];
-    let (keys, values) = (sample.operand(&[shared, &[depth, count]].concat())?, sample.operand(&[batch, &[count, width]].concat())?);
-    let like = Value { name: String::new(), shape: [batch, &[rows, count]].concat() };
+    let (keys, values) =
+        (sample.operand(&[shared, &[depth, count]].concat())?, sample.operand(&[batch, &[count, width]].concat())?);
+    let mut like = Value { name: String::new(), shape: [batch, &[own_rows, count]].concat() };
     let mut scores = sample.step(&like, "MatMul", &[&x.name, &keys]);
     if !sample.one_in(4) {
         scores = sample.with_number("Mul", &scores, 0.25);
     }
-    if sample.one_in(2) {
-        let mask = sample.narrower(&like.shape)?;
+    let rows = if own_rows == ONE { sample.size(false) } else { own_rows };
+    if rows != own_rows || sample.one_in(2) {
+        like.shape[batch.len()] = rows;
+        let mask = if rows == own_rows { sample.narrower(&like.shape) } else { sample.operand(&like.shape) }?;
         scores = sample.step(&like, "Add", &[&scores, &mask]);
     }
     let (axis, operator) = (sample.or_miss(-1, -2), sample.or_miss("Softmax", "LogSoftmax"));

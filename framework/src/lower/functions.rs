@@ -113,7 +113,13 @@ impl<'m> Inliner<'m> {
         // An output may also be an input or another output, so it cannot simply take the caller's name.
         for (port, name) in outputs.iter().zip(&node.outputs).filter(|(_, name)| !name.is_empty()) {
             let (inputs, outputs) = (vec![call.rename(&port.name, &arguments)], vec![name.clone()]);
-            nodes.push(Node { name: node.name.clone(), operator: "Identity".into(), inputs, outputs, ..Node::default() });
+            nodes.push(Node {
+                name: node.name.clone(),
+                operator: "Identity".into(),
+                inputs,
+                outputs,
+                ..Node::default()
+            });
         }
         Ok(nodes)
     }

@@ -126,7 +126,10 @@ impl Lowering<'_> {
             1 => ("an operator that is".to_owned(), "it"),
             count => (format!("{count} operators that are"), "them"),
         };
-        bail!(Unsupported, "the model uses {what} not supported: {list}. Register {them} with Graph::register_operator.")
+        bail!(
+            Unsupported,
+            "the model uses {what} not supported: {list}. Register {them} with Graph::register_operator."
+        )
     }
 
     fn version(self, node: &Node) -> Result<i64> {

@@ -186,7 +186,9 @@ impl<'a> Operator<'a> {
 
     /// The same for all of the node's attributes.
     pub fn forward_all(&self) -> Attributes {
-        self.forward(&self.node.attributes.keys().map(String::as_str).filter(|&name| name != VERSION).collect::<Vec<_>>())
+        self.forward(
+            &self.node.attributes.keys().map(String::as_str).filter(|&name| name != VERSION).collect::<Vec<_>>(),
+        )
     }
 
     /// Calls a host function, whose outputs have the given types. It is folded if its inputs are small constants.

@@ -109,9 +109,11 @@ impl Operators {
     }
 
     pub(crate) fn host_function(&self, name: &str) -> Result<HostFunction> {
-        self.host_functions
-            .get(name)
-            .cloned()
-            .ok_or_else(|| error!(Unsupported, "the model calls the host function {name:?}. Register it with Graph::register_operator."))
+        self.host_functions.get(name).cloned().ok_or_else(|| {
+            error!(
+                Unsupported,
+                "the model calls the host function {name:?}. Register it with Graph::register_operator."
+            )
+        })
     }
 }
