@@ -135,7 +135,7 @@ fn act<'a>(
                 Place::Source(source) => data.get(*source).bytes(),
                 _ => place(input),
             };
-            let inputs: SmallVec<[_; 16]> = step.inputs.iter().map(bytes).collect();
+            let inputs: SmallVec<[_; saber::cpu::MOST_OPERANDS]> = step.inputs.iter().map(bytes).collect();
             kernel.run(&inputs, output, scratch, &data.program.machine.team).within(|| &step.origin)?;
         }
     }

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use saber::cpu::{self, Kernel};
+use saber::cpu::chain::{self, Link};
+use saber::cpu::{self, Job, Kernel};
 use saber::{Context, DataType, Result, Shape, ensure};
 
 use super::arena::Arena;
-use super::{Buffer, Check, Layout, Segment, Source, Step, Task};
+use super::{Buffer, Check, Segment, Source, Step, Task};
 use crate::graph::{Bindings, Dim};
 
 /// A segment with all sizes known.
@@ -35,7 +36,7 @@ pub(crate) struct BoundStep {
 pub(crate) enum Action {
     Write(DataType, Vec<i64>),
     Iota,
-    Kernel(Box<cpu::Step>),
+    Kernel(cpu::Step),
 }
 
 /// Where a buffer's bytes are.
@@ -90,80 +91,123 @@ impl Segment {
         read.filter_map(|(_, layout)| self.buffers[layout.buffer].home).collect()
     }
 
-    /// Evaluates every size, places the values, and fits the kernels to them.
+    /// Evaluates every size, fits the kernels to them, and places the values.
     pub(crate) fn bind(&self, bindings: &Bindings, threads: usize) -> Result<Binding> {
-        let mut binding = Binding {
-            key: self.symbols.iter().map(|&symbol| bindings.get(symbol)).collect(),
-            setup: Vec::new(),
-            steps: Vec::with_capacity(self.steps.len()),
+        let settled = self.settled();
+        let (setup, steps): (Vec<_>, Vec<_>) = self.steps.iter().partition(|step| settled[step.output.buffer]);
+        let mut placer = Placer {
+            segment: self,
+            bindings,
+            threads,
+            places: self.buffers.iter().map(|buffer| buffer.home.map(Place::Source)).collect(),
             slots: Vec::new(),
-            arena_bytes: 0,
-            settled_bytes: 0,
             scratch_bytes: 0,
         };
-        let (settled, last_use) = self.lifetimes();
-        let (mut arena, mut settled_arena) = (Arena::default(), Arena::default());
-        let mut places: Vec<_> = self.buffers.iter().map(|buffer| buffer.home.map(Place::Source)).collect();
-        for (position, step) in self.steps.iter().enumerate() {
-            let action = step.bind(&self.buffers, bindings, threads).within(|| &step.origin)?;
-            let (written, buffer) = (step.output.buffer, &self.buffers[step.output.buffer]);
-            let shape = bindings.shape(&buffer.dims).within(|| &step.origin)?;
-            let bytes = shape.iter().product::<usize>() * buffer.dtype.size();
-            let output = places[written]
-                .get_or_insert_with(|| match settled[written] {
-                    true => Place::Settled(settled_arena.take(bytes)),
-                    false => Place::Arena(arena.take(bytes)),
-                })
-                .clone();
-            if let Place::Source(Source::Slot(slot)) = output
-                && binding.slots.last().is_none_or(|last| last.0 != slot)
-            {
-                binding.slots.push((slot, buffer.dtype, shape));
-            }
+        let ((setup, settled_bytes), (steps, arena_bytes)) =
+            (placer.bind(&setup, Place::Settled)?, placer.bind(&steps, Place::Arena)?);
+        for check in &self.checks {
+            check.verify(bindings).within(|| &check.origin)?;
+        }
+        let key = self.symbols.iter().map(|&symbol| bindings.get(symbol)).collect();
+        Ok(Binding {
+            key,
+            setup,
+            steps,
+            slots: placer.slots,
+            arena_bytes,
+            settled_bytes,
+            scratch_bytes: placer.scratch_bytes,
+        })
+    }
+
+    /// For each buffer, whether sizes and constants alone decide its contents.
+    fn settled(&self) -> Vec<bool> {
+        let mut settled: Vec<_> =
+            self.buffers.iter().map(|buffer| matches!(buffer.home, None | Some(Source::Constant(_)))).collect();
+        for step in &self.steps {
+            settled[step.output.buffer] &= step.inputs.iter().all(|input| settled[input.buffer]);
+        }
+        settled
+    }
+}
+
+/// Gives each buffer its place as the steps are bound.
+struct Placer<'a> {
+    segment: &'a Segment,
+    bindings: &'a Bindings,
+    threads: usize,
+    places: Vec<Option<Place>>,
+    slots: Vec<(usize, DataType, Shape)>,
+    scratch_bytes: usize,
+}
+
+impl Placer<'_> {
+    /// Binds `steps`, whose results lie in one block of memory, and gives the size of that.
+    fn bind(&mut self, steps: &[&Step], place: fn(Range<usize>) -> Place) -> Result<(Vec<BoundStep>, usize)> {
+        let (links, last_use) = self.links(steps, matches!(place(0..0), Place::Settled(_)))?;
+        let (mut arena, mut bound) = (Arena::default(), Vec::with_capacity(steps.len()));
+        for plan in chain::plan(&links, self.threads) {
+            let (parts, last) = (&steps[plan.links.clone()], steps[plan.links.end - 1]);
+            let (buffer, origin) = (&self.segment.buffers[last.output.buffer], parts[0].origin.clone());
+            let action = match &last.task {
+                Task::Sizes(elements) => elements
+                    .iter()
+                    .map(|dim| dim.evaluate(self.bindings))
+                    .collect::<Result<_>>()
+                    .map(|elements| Action::Write(buffer.dtype, elements)),
+                Task::Iota => Ok(Action::Iota),
+                Task::Kernel(_) => plan.bind(&links, self.threads).map(Action::Kernel),
+            };
+            let (action, shape) = (action.within(|| &origin)?, self.bindings.shape(&buffer.dims).within(|| &origin)?);
             if let Action::Kernel(kernel) = &action {
-                binding.scratch_bytes = binding.scratch_bytes.max(kernel.scratch_bytes());
+                self.scratch_bytes = self.scratch_bytes.max(kernel.scratch_bytes());
             }
-            let inputs = step.inputs.iter().filter_map(|input| places[input.buffer].clone()).collect();
-            let bound = BoundStep { action, inputs, output, origin: step.origin.clone() };
-            if settled[written] { &mut binding.setup } else { &mut binding.steps }.push(bound);
-            for touched in step.inputs.iter().chain([&step.output]).map(|layout| layout.buffer) {
-                if let Some(Place::Arena(range)) = places[touched].take_if(|_| last_use[touched] == position) {
+            // What lies between the links of a chain never gets a place.
+            let read = || parts.iter().flat_map(|step| &step.inputs).map(|layout| layout.buffer);
+            let inputs = read().filter_map(|buffer| self.places[buffer].clone()).collect();
+            let bytes = shape.iter().product::<usize>() * buffer.dtype.size();
+            let output = self.places[last.output.buffer].get_or_insert_with(|| place(arena.take(bytes))).clone();
+            if let Place::Source(Source::Slot(slot)) = output {
+                self.slots.push((slot, buffer.dtype, shape));
+            }
+            bound.push(BoundStep { action, inputs, output, origin });
+            for touched in read().chain([last.output.buffer]).filter(|&buffer| last_use[buffer] < plan.links.end) {
+                if let Some(Place::Arena(range)) =
+                    self.places[touched].take_if(|place| matches!(place, Place::Arena(_)))
+                {
                     arena.give_back(&range);
                 }
             }
         }
-        for check in &self.checks {
-            check.verify(bindings).within(|| &check.origin)?;
-        }
-        Ok(Binding { arena_bytes: arena.size, settled_bytes: settled_arena.size, ..binding })
+        self.slots.dedup_by_key(|slot| slot.0);
+        Ok((bound, arena.size))
     }
 
-    /// For each buffer, whether sizes and constants alone decide its contents, and the last step that touches it.
-    fn lifetimes(&self) -> (Vec<bool>, Vec<usize>) {
-        let mut settled: Vec<_> =
-            self.buffers.iter().map(|buffer| matches!(buffer.home, None | Some(Source::Constant(_)))).collect();
-        let mut last_use = vec![0; self.buffers.len()];
-        for (position, step) in self.steps.iter().enumerate() {
-            settled[step.output.buffer] &= step.inputs.iter().all(|input| settled[input.buffer]);
+    /// The job of each step that has a kernel, and for each buffer the last step that touches it.
+    fn links(&self, steps: &[&Step], outlive_steps: bool) -> Result<(Vec<Option<Link>>, Vec<usize>)> {
+        let buffers = &self.segment.buffers;
+        let (mut last_use, mut writers) = (vec![0; buffers.len()], vec![(0, 0); buffers.len()]);
+        for (position, step) in steps.iter().enumerate() {
             step.inputs.iter().chain([&step.output]).for_each(|layout| last_use[layout.buffer] = position);
+            writers[step.output.buffer] = (writers[step.output.buffer].0 + 1, position);
         }
-        (settled, last_use)
-    }
-}
-
-impl Step {
-    fn bind(&self, buffers: &[Buffer], bindings: &Bindings, threads: usize) -> Result<Action> {
-        Ok(match &self.task {
-            Task::Sizes(elements) => {
-                let elements = elements.iter().map(|element| element.evaluate(bindings)).collect::<Result<_>>()?;
-                Action::Write(buffers[self.output.buffer].dtype, elements)
-            }
-            Task::Iota => Action::Iota,
-            Task::Kernel(kernel) => {
-                let operands = self.inputs.iter().map(|input| Layout::bind(input, bindings)).collect::<Result<_>>()?;
-                Action::Kernel(kernel.bind(operands, self.output.bind(bindings)?, threads)?.into())
-            }
-        })
+        let only_writer = |buffer: usize| (writers[buffer].0 == 1).then_some(writers[buffer].1);
+        let link = |step: &&Step| {
+            let Task::Kernel(kernel) = &step.task else { return Ok(None) };
+            let operands = step.inputs.iter().map(|input| input.bind(self.bindings)).collect::<Result<_>>()?;
+            let written = step.output.buffer;
+            let is_private = !outlive_steps && buffers[written].home.is_none() && only_writer(written).is_some();
+            Ok(Some(Link {
+                job: Job::new(kernel.clone(), operands, step.output.bind(self.bindings)?)?,
+                sources: step.inputs.iter().map(|input| only_writer(input.buffer)).collect(),
+                last_reader: if is_private { last_use[written] } else { usize::MAX },
+            }))
+        };
+        let links = steps
+            .iter()
+            .map(|step| link(step).map_err(|error: saber::Error| error.within(&step.origin)))
+            .collect::<Result<_>>()?;
+        Ok((links, last_use))
     }
 }
 

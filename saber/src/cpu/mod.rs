@@ -1,10 +1,12 @@
 //! The tuned kernels for CPUs.
 //!
-//! A [`Kernel`] is a primitive with its weights packed. Binding it to the geometries of its operands checks them once,
-//! chooses a routine, and gives a [`Step`], which runs with no further checks than those of lengths.
+//! A [`Kernel`] is a primitive with its weights packed. A [`Job`] checks the geometries of its operands once, and binds
+//! to a [`Step`], which runs with no further checks than those of lengths. A [`chain`] makes one step of several jobs.
 
+pub mod chain;
 mod depthwise;
 mod gather;
+mod job;
 mod kernel;
 mod maps;
 mod plane;
@@ -20,8 +22,9 @@ mod team;
 mod transfer;
 mod vector;
 
+pub use job::Job;
 pub use kernel::{Kernel, compute, result_order};
-pub use step::Step;
+pub use step::{MOST_OPERANDS, Step};
 pub use store::WeightStore;
 pub use team::Team;
 pub use vector::Isa;

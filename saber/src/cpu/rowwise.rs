@@ -140,7 +140,7 @@ pub(super) unsafe fn exponentials<S: Lanes>(simd: S, from: *const f32, to: *mut 
         let (peak, zero) = (peak(simd, from, length), simd.splat(0.0));
         let mut total = zero;
         for_each_vector!(S::LANES, length, |at, count| {
-            let power = math::exp_without_overflow(simd, simd.load_first(from.add(at), count) - peak);
+            let power = math::quick_exp(simd, simd.load_first(from.add(at), count) - peak);
             simd.store_first(to.add(at), count, power);
             total += if count < S::LANES { simd.keep_first(count, power, zero) } else { power };
         });
@@ -176,7 +176,7 @@ unsafe fn log_softmax<S: Lanes>(simd: S, from: *const f32, to: *mut f32, length:
                 from,
                 length,
                 #[inline(always)]
-                |x| math::exp(simd, x - peak),
+                |x| math::quick_exp(simd, x - peak),
             )
             .ln(),
         );

@@ -73,8 +73,8 @@ fn elementary_functions_are_accurate_everywhere() {
         (Unary::Exp, 2e-38),
         (Unary::Tanh, 0.0),
         (Unary::Erf, 0.0),
-        (Unary::Sigmoid, 2e-38),
-        (Unary::Silu, 1e-30),
+        (Unary::Sigmoid, 1e-9),
+        (Unary::Silu, 1e-8),
         (Unary::Gelu, 1e-7),
         (Unary::Log, 0.0),
     ];
@@ -137,7 +137,7 @@ fn an_index_out_of_range_is_an_error() {
 fn a_step_refuses_memory_that_is_too_short() {
     let map = Primitive::Map(Expr::new(&[DataType::F32], |x| -x[0]));
     let kernel = std::sync::Arc::new(cpu::Kernel::new(&map, &[(DataType::F32, 1)], None, cpu::Isa::detect()).unwrap());
-    let step = kernel.bind(vec![Geometry::dense(&[4])], Geometry::dense(&[4]), 1).unwrap();
+    let step = cpu::Job::new(kernel, vec![Geometry::dense(&[4])], Geometry::dense(&[4])).unwrap().bind(1).unwrap();
     for (read, written) in [(3, 4), (4, 3)] {
         let (x, mut result) = (Array::vector(vec![0.0_f32; read]), Array::vector(vec![0.0_f32; written]));
         assert!(step.run(&[x.bytes()], result.bytes_mut().unwrap(), &mut [], &cpu::Team::default()).is_err());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anakin_saber::cpu::{Isa, Kernel, Team, WeightStore, result_order};
+use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightStore, result_order};
 use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, ViewMut, for_each_index, plain};
 use fastrand::Rng;
 
@@ -117,7 +117,7 @@ impl Trial {
                 Kernel::new(primitive, &types, weights.zip(Some(&WeightStore::new(5000).unwrap())), isa).unwrap(),
             );
             let layout = Geometry::nested(shape, &result_order(primitive, self.order(shape.len())));
-            let step = kernel.bind(geometries.clone(), layout.clone(), threads).unwrap();
+            let step = Job::new(kernel.clone(), geometries.clone(), layout.clone()).unwrap().bind(threads).unwrap();
             let bytes = operands
                 .iter()
                 .enumerate()

@@ -106,6 +106,17 @@ impl Isa {
         dispatch!(self, simd => of(simd))
     }
 
+    /// The size of a core's second-level cache, or a common one where the CPU does not say.
+    pub(in crate::cpu) fn cache_bytes(self) -> usize {
+        static KILOBYTES: LazyLock<u32> = LazyLock::new(|| {
+            #[cfg(target_arch = "x86_64")]
+            return std::arch::x86_64::__cpuid(0x8000_0006).ecx >> 16;
+            #[cfg(not(target_arch = "x86_64"))]
+            0
+        });
+        (if *KILOBYTES == 0 { 512 } else { *KILOBYTES as usize }) << 10
+    }
+
     pub(in crate::cpu) fn lanes(self) -> usize {
         self.register_file().0
     }
@@ -146,6 +157,12 @@ mod x86 {
         unsafe fn store_first(self, to: *mut f32, count: usize, vector: Vector<Self>) {
             // SAFETY: the token proves the instruction set, and the caller the lanes.
             unsafe { _mm512_mask_storeu_ps(to, first_bits(count), vector.into()) }
+        }
+
+        #[inline(always)]
+        fn fraction(self, x: Vector<Self>) -> Vector<Self> {
+            // SAFETY: the token proves the instruction set.
+            unsafe { _mm512_reduce_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(x.into()) }.simd_into(self)
         }
 
         #[inline(always)]

@@ -6,8 +6,10 @@ use std::f32::consts::{LOG2_E, SQRT_2};
 
 use super::*;
 
-/// Below this, `exp` is subnormal, which some CPUs compute very slowly.
-const LOWEST_EXPONENT: f32 = -87.3;
+/// Lower powers of two are subnormal, which some CPUs compute very slowly.
+const LOWEST_POWER: f32 = -126.0;
+/// `2^x` from 0 to 1.
+const POWER: [f32; 6] = [1.0, 0.693_151_3, 0.240_164_44, 0.055_799_913, 0.009_017_029, 0.001_867_130_5];
 
 /// `coefficients[0] + coefficients[1] * x + ..`
 #[inline(always)]
@@ -24,32 +26,33 @@ pub fn clamp<S: Lanes>(simd: S, x: Vector<S>, [low, high]: [f32; 2]) -> Vector<S
     simd.splat(high).min(simd.splat(low).max(x))
 }
 
-/// `exp` from `LOWEST_EXPONENT` to 89.
+/// `2^x`, for `x` from `LOWEST_POWER` on.
 #[inline(always)]
-fn exp_in_range<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
-    // Adding 1.5 * 2^23 rounds to a whole number; ln 2 is split so that its first product is exact.
-    let rounder = simd.splat(12_582_912.0);
-    let n = x.mul_add(simd.splat(LOG2_E), rounder) - rounder;
-    let rest = n.mul_add(simd.splat(2.121_944_4e-4), n.mul_add(simd.splat(-0.693_359_4), x));
-    simd.scale(polynomial(simd, rest, [1.0, 0.999_999_7, 0.499_991_5, 0.166_676_36, 0.041_897_93, 0.008_290_315]), n)
+fn exp2<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
+    simd.scale(polynomial(simd, simd.fraction(x), POWER), x)
+}
+
+/// `e^x`, with an error that grows with `|x|`, as the exponent is rounded. That suits sums in which large terms rule.
+#[inline(always)]
+pub fn quick_exp<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
+    let (power, lowest) = (x * simd.splat(LOG2_E), simd.splat(LOWEST_POWER));
+    power.simd_lt(lowest).select(simd.splat(0.0), exp2(simd, lowest.max(power)))
 }
 
 #[inline(always)]
 pub fn exp<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
-    exp_without_overflow(simd, simd.splat(89.0).min(x))
-}
-
-/// `exp` where `x` is never above 89.
-#[inline(always)]
-pub fn exp_without_overflow<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
-    let lowest = simd.splat(LOWEST_EXPONENT);
-    x.simd_lt(lowest).select(simd.splat(0.0), exp_in_range(simd, lowest.max(x)))
+    let x = clamp(simd, x, [-88.0, 89.0]);
+    let n = (x * simd.splat(LOG2_E)).floor();
+    // ln 2 is split so that its first product is exact.
+    let rest = n.mul_add(simd.splat(2.121_944_4e-4), n.mul_add(simd.splat(-0.693_359_4), x));
+    let power = simd.scale(polynomial(simd, rest * simd.splat(LOG2_E), POWER), simd.splat(LOWEST_POWER).max(n));
+    n.simd_lt(simd.splat(LOWEST_POWER)).select(simd.splat(0.0), power)
 }
 
 /// `numerator * sigmoid(x)`
 #[inline(always)]
 pub fn gated<S: Lanes>(simd: S, numerator: Vector<S>, x: Vector<S>) -> Vector<S> {
-    numerator / (exp_in_range(simd, clamp(simd, -x, [LOWEST_EXPONENT, 89.0])) + simd.splat(1.0))
+    numerator / (exp2(simd, simd.splat(LOWEST_POWER).max(x * simd.splat(-LOG2_E))) + simd.splat(1.0))
 }
 
 #[inline(always)]
@@ -57,7 +60,7 @@ pub fn tanh<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
     let (size, square, one) = (simd.splat(10.0).min(x.abs()), x * x, simd.splat(1.0));
     let near =
         (x * square).mul_add(polynomial(simd, square, [-0.333_329_47, 0.133_207_25, -0.052_671_81, 0.016_437_575]), x);
-    let far = one - simd.splat(2.0) / (exp_in_range(simd, size + size) + one);
+    let far = one - simd.splat(2.0) / (exp2(simd, size * simd.splat(2.0 * LOG2_E)) + one);
     size.simd_lt(simd.splat(0.55)).select(near, far.copysign(x))
 }
 
@@ -68,16 +71,16 @@ const TAIL_END: f32 = 9.0;
 #[inline(always)]
 fn tails<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
     let logarithm = [
-        -0.797_885_9,
-        -0.318_292,
-        -0.036_413_524,
-        4.939_966_4e-3,
-        -1.328_788_2e-4,
-        -1.118_003_5e-4,
-        2.338_526_8e-5,
-        -1.618_463e-6,
+        -1.151_106,
+        -0.459_198_3,
+        -0.052_533_61,
+        7.126_865_4e-3,
+        -1.917_036_1e-4,
+        -1.612_938e-4,
+        3.373_781e-5,
+        -2.334_948_5e-6,
     ];
-    exp_in_range(simd, x * polynomial(simd, x, logarithm))
+    exp2(simd, x * polynomial(simd, x, logarithm))
 }
 
 #[inline(always)]

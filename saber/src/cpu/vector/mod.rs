@@ -92,13 +92,18 @@ pub(super) trait Lanes: Simd {
         Self::f32s::from_fn(self, |lane| lane as f32).simd_lt(self.splat(count as f32)).select(vector, filler)
     }
 
-    /// `x * 2^n`, for whole `n` from -126 to 128.
+    /// `x - floor(x)`, and 0 for infinity.
+    #[inline(always)]
+    fn fraction(self, x: Vector<Self>) -> Vector<Self> {
+        let finite = self.splat(f32::MAX).min(x);
+        finite - finite.floor()
+    }
+
+    /// `x * 2^floor(n)`, for `n` from -126 on.
     #[inline(always)]
     fn scale(self, x: Vector<Self>, n: Vector<Self>) -> Vector<Self> {
-        // Adding 2^23 + 127 leaves the biased exponent in the low bits.
-        let low = n.min(self.splat(127.0));
-        let power = Self::f32s::from_bits((low + self.splat(8_388_735.0)).to_bits() << 23);
-        x * power * (n - low + self.splat(1.0))
+        // Adding 2^23 + 127 leaves the biased exponent in the low bits, and that of 128 is infinity's.
+        x * Self::f32s::from_bits((self.splat(128.0).min(n.floor()) + self.splat(8_388_735.0)).to_bits() << 23)
     }
 
     /// Starts to bring a cache line into the second-level cache. Any address will do.

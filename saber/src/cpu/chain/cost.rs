@@ -1,0 +1,174 @@
+//! Chooses the chains, and their bands, by an estimate of cycles from shapes, cache sizes and threads.
+
+use std::ops::Range;
+
+use super::link::{Link, rows_of_each};
+use crate::cpu::problem::Split;
+use crate::cpu::{MOST_OPERANDS, depthwise};
+use crate::{Primitive, Term};
+
+/// Longer chains gain little, and take longer to plan.
+const MOST_LINKS: usize = 8;
+/// The shared cache that a prediction can count on.
+const SHARED_CACHE_BYTES: f64 = 12e6;
+/// The bytes that a core moves in a cycle, from the shared cache and from memory.
+const SHARED_CACHE_RATE: f64 = 16.0;
+const MEMORY_RATE: f64 = 6.0;
+/// The cycles lost when threads meet, with the lines that then change cores; and those of starting a routine.
+const MEETING_CYCLES: f64 = 8000.0;
+const START_CYCLES: f64 = 600.0;
+
+/// Links that run as one step.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Their positions.
+    pub links: Range<usize>,
+    /// How many bands each image is cut into, if there are several links.
+    pub bands: usize,
+}
+
+/// Cuts a list of links, with `None` for other work, into the steps that are expected to take the least time.
+pub fn plan(links: &[Option<Link>], threads: usize) -> Vec<Plan> {
+    let as_image_link = |position: usize| links[position].as_ref().filter(|link| link.is_per_image());
+    // For each number of links, the cycles of the best way to run that many, and its last step.
+    let mut best = vec![(0.0, Plan { links: 0..0, bands: 1 })];
+    for end in 1..=links.len() {
+        let alone = as_image_link(end - 1).map_or(0.0, |link| Machine::of(link, threads).alone(link));
+        let (mut choice, mut chain) = ((best[end - 1].0 + alone, Plan { links: end - 1..end, bands: 1 }), Vec::new());
+        for (first, link) in
+            (end.saturating_sub(MOST_LINKS)..end).rev().map_while(|first| Some((first, as_image_link(first)?)))
+        {
+            chain.insert(0, link);
+            if chain.len() > 1 && chain.iter().map(|link| link.job.operands.len()).sum::<usize>() <= MOST_OPERANDS {
+                let (machine, height) = (Machine::of(link, threads), chain[chain.len() - 1].job.result.shape[2]);
+                for (bands, cycles) in band_counts(height, threads)
+                    .map_while(|bands| Some((bands, machine.chained(&chain, first, bands)?)))
+                {
+                    if best[first].0 + cycles < choice.0 {
+                        choice = (best[first].0 + cycles, Plan { links: first..end, bands });
+                    }
+                }
+            }
+        }
+        best.push(choice);
+    }
+    let last_steps = std::iter::successors(best.last(), |(_, plan)| best.get(plan.links.start))
+        .take_while(|(_, plan)| !plan.links.is_empty());
+    let mut plans: Vec<_> = last_steps.map(|(_, plan)| plan.clone()).collect();
+    plans.reverse();
+    plans
+}
+
+/// One band, then ever more, in multiples of the threads.
+fn band_counts(height: usize, threads: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(1), move |&bands: &usize| Some((bands + bands.div_ceil(2)).next_multiple_of(threads)))
+        .take_while(move |&bands| bands <= height)
+}
+
+struct Machine {
+    threads: usize,
+    lanes: f64,
+    /// The part of a core's own cache that values can fill, beside weights and what streams through.
+    own_cache_bytes: f64,
+}
+
+impl Machine {
+    fn of(link: &Link, threads: usize) -> Self {
+        let isa = link.job.kernel.isa;
+        Self { threads, lanes: isa.lanes() as f64, own_cache_bytes: 0.6 * isa.cache_bytes() as f64 }
+    }
+
+    /// The cycles of moving a byte, where each thread works on `bytes`.
+    fn byte_cycles(&self, bytes: f64) -> f64 {
+        match bytes {
+            _ if bytes <= self.own_cache_bytes => 0.0,
+            _ if bytes * self.threads as f64 <= SHARED_CACHE_BYTES => 1.0 / SHARED_CACHE_RATE,
+            _ => 1.0 / MEMORY_RATE,
+        }
+    }
+
+    /// The cycles of `rows` rows of one image's result, beside `traffic` cycles of moving values.
+    fn cycles(&self, link: &Link, rows: f64, traffic: f64) -> f64 {
+        let (job, primitive) = (&link.job, &link.job.kernel.primitive);
+        let expr = if let Primitive::Map(expr) = primitive { Some(expr) } else { primitive.epilogue() };
+        let functions =
+            expr.map_or(0, |expr| expr.terms().iter().filter(|term| matches!(term.0, Term::Unary(..))).count());
+        let (mut rows, mut weights, mut each) = (rows, 0.0, 1.0 + 5.0 * functions as f64);
+        match primitive {
+            Primitive::Conv { window, groups, .. } => {
+                let (shape, mut depth) =
+                    (&job.operands[1].shape, job.operands[1].shape[1..].iter().product::<usize>() as f64);
+                weights = (job.operands[1].count() * size_of::<f32>()) as f64;
+                if depthwise::applies(primitive, shape) {
+                    depth *= 2.0;
+                } else if *groups == 1 && window.kernel == [3, 3] && window.strides == [1, 1] && shape[1] >= 16 {
+                    // Winograd works on four rows at a time, with four times the weights.
+                    (rows, weights, depth) = ((rows / 4.0).ceil() * 4.0, 4.0 * weights, depth / 3.0);
+                }
+                each += depth / 2.0;
+            }
+            Primitive::Pool { window, .. } => each += window.kernel.iter().product::<usize>() as f64,
+            Primitive::Reduce { .. } => each += (job.operands[0].count() / job.result.count()) as f64 / 2.0,
+            _ => {}
+        }
+        let arithmetic = rows * (job.result.shape[3] as f64) * (job.result.shape[1] as f64 / self.lanes).ceil() * each;
+        // The two overlap, but never wholly.
+        let traffic = traffic + weights / SHARED_CACHE_RATE;
+        arithmetic.max(traffic) + 0.3 * arithmetic.min(traffic) + START_CYCLES
+    }
+
+    /// The bytes of all images of the result, and of each operand that is not packed.
+    fn bytes(link: &Link) -> impl Iterator<Item = (Option<usize>, f64)> {
+        let operands =
+            link.job.operands.iter().enumerate().filter(|(operand, _)| !link.job.kernel.has_packed(*operand));
+        let all = operands.map(|(operand, geometry)| (Some(operand), geometry)).chain([(None, &link.job.result)]);
+        all.map(|(operand, geometry)| (operand, (geometry.count() * size_of::<f32>()) as f64))
+    }
+
+    fn meeting(&self) -> f64 {
+        if self.threads > 1 { MEETING_CYCLES } else { 0.0 }
+    }
+
+    fn alone(&self, link: &Link) -> f64 {
+        let (shape, threads) = (&link.job.result.shape, self.threads as f64);
+        let bytes = Self::bytes(link).map(|(_, bytes)| bytes).sum::<f64>() / threads;
+        let rows = (shape[0] * shape[2]) as f64;
+        let shared = self.cycles(link, rows / threads, bytes * self.byte_cycles(bytes)) + self.meeting();
+        shared.min(self.cycles(link, rows, bytes * threads * self.byte_cycles(bytes * threads)))
+    }
+
+    fn chained(&self, chain: &[&Link], first: usize, bands: usize) -> Option<f64> {
+        let shape = &chain[chain.len() - 1].job.result.shape;
+        let (images, split) = (shape[0], Split::exactly(shape[2], bands));
+        // A window may lie wholly in the padding at either edge, and the middle needs the most rows.
+        let middle = split.range(bands / 2).start.min(shape[2] - shape[2].div_ceil(bands));
+        rows_of_each(chain, first, split.range(0)).and(rows_of_each(chain, first, split.range(bands - 1)))?;
+        let rows = rows_of_each(chain, first, middle..middle + shape[2].div_ceil(bands))?;
+        let parts = |number: usize| {
+            let (link, rows) = (chain[number], &rows[number]);
+            Self::bytes(link).map(move |(operand, bytes)| {
+                let (read, height) = operand.map_or((rows.len(), link.job.result.shape[2]), |i| {
+                    (link.rows_read(i, rows).len(), link.height(i))
+                });
+                let is_inside = operand.map_or(number + 1 < chain.len(), |i| link.inner_source(i, first).is_some());
+                (operand, is_inside, bytes, bytes * read as f64 / (height * images) as f64)
+            })
+        };
+        let all = || (0..chain.len()).flat_map(parts);
+        let inside = self.byte_cycles(
+            all().filter(|&(operand, is_inside, ..)| operand.is_none() && is_inside).map(|part| part.3).sum(),
+        );
+        let outside =
+            self.byte_cycles(all().filter(|part| !part.1).map(|part| part.2).sum::<f64>() / self.threads as f64);
+        let link_cycles = |number: usize| {
+            let traffic =
+                parts(number).map(|(_, is_inside, _, bytes)| bytes * if is_inside { inside } else { outside }).sum();
+            self.cycles(chain[number], rows[number].len() as f64, traffic)
+        };
+        let tasks = images * bands;
+        Some(
+            tasks.div_ceil(self.threads) as f64 * (0..chain.len()).map(link_cycles).sum::<f64>()
+                + if tasks > 1 { self.meeting() } else { 0.0 },
+        )
+    }
+}

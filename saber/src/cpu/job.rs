@@ -1,0 +1,165 @@
+//! A kernel with the geometries of its operands, and the choice of a routine for them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::problem::{Memory, Problem, Routine, Staged};
+use super::step::{Extent, Operands};
+use super::{Kernel, Step, Team, depthwise, gather, maps, pool, products, reduce, rowwise};
+use crate::{DataType, Geometry, Primitive, Result, View, ViewMut, element_count, ensure, error, plain};
+
+/// A kernel, with operands and a result that are known to fit it.
+#[derive(Clone)]
+pub struct Job {
+    pub(super) kernel: Arc<Kernel>,
+    pub(super) operands: Vec<Geometry>,
+    pub(super) result: Geometry,
+}
+
+impl Job {
+    /// The result must be nested as [`result_order`](super::result_order) says.
+    pub fn new(kernel: Arc<Kernel>, operands: Vec<Geometry>, result: Geometry) -> Result<Self> {
+        let same_ranks = operands.iter().map(Geometry::rank).eq(kernel.operands.iter().map(|operand| operand.1));
+        let fits = same_ranks && kernel.weights.as_ref().is_none_or(|weights| weights.shape == operands[1].shape);
+        ensure!(fits && result.is_injective(), Shape, "a kernel is given other operands than it was made for");
+        let shapes: SmallVec<[_; 8]> = operands.iter().map(|operand| &operand.shape[..]).collect();
+        shapes.iter().chain([&&result.shape[..]]).try_for_each(|shape| element_count(shape).map(drop))?;
+        kernel.primitive.check_shapes(&shapes, &result.shape)?;
+        drop(shapes);
+        Ok(Self { kernel, operands, result })
+    }
+
+    /// Fits a routine to the job, for a team of up to `threads`.
+    pub fn bind(self, threads: usize) -> Result<Step> {
+        let (routine, scratch_floats) = self.routine(threads)?;
+        let operands = (0..self.operands.len()).map(|operand| self.extent(operand)).collect::<Result<_>>()?;
+        Ok(Step { routine, operands, result: self.result_extent()?, scratch_floats, threads, jobs: vec![self] })
+    }
+
+    pub(super) fn dtype(&self, operand: usize) -> DataType {
+        self.kernel.operands[operand].0
+    }
+
+    pub(super) fn extent(&self, operand: usize) -> Result<Extent> {
+        if self.kernel.has_packed(operand) {
+            Ok(Extent::NOTHING)
+        } else {
+            extent(&self.operands[operand], self.dtype(operand))
+        }
+    }
+
+    pub(super) fn result_extent(&self) -> Result<Extent> {
+        extent(&self.result, self.kernel.result_type)
+    }
+
+    /// The routine, and the floats of scratch that it needs.
+    pub(super) fn routine(&self, threads: usize) -> Result<(Box<dyn Routine>, usize)> {
+        let Kernel { isa, result_type, .. } = *self.kernel;
+        let (operands, result) = (self.operands.clone(), self.result.clone());
+        let types = self.kernel.operands.iter().map(|operand| operand.0).collect();
+        let mut problem =
+            Problem { isa, threads, operands, types, result, result_type, staged: Vec::new(), scratch_floats: 0 };
+        let routine = match self.tuned(&mut problem)? {
+            None => Box::new(self.clone()),
+            Some(routine) if problem.staged.is_empty() => routine,
+            Some(routine) => Box::new(AfterCopies(problem.staged, routine)),
+        };
+        Ok((routine, problem.scratch_floats))
+    }
+
+    fn tuned(&self, problem: &mut Problem) -> Result<Option<Box<dyn Routine>>> {
+        let (primitive, weights) = (&self.kernel.primitive, self.kernel.weights.as_ref());
+        let reads_nothing = weights.is_none() && self.operands.iter().any(|operand| operand.count() == 0);
+        Ok(match primitive {
+            _ if reads_nothing || self.result.count() == 0 => None,
+            Primitive::Map(expr) if expr.is_identity() && self.operands.len() == 1 => Some(maps::copy(problem)?),
+            Primitive::Gather { axes } => Some(gather::bind(problem, axes)?),
+            _ if !self.kernel.is_float => None,
+            Primitive::Map(expr) => Some(maps::bind(problem, expr)?),
+            Primitive::Reduce { reduction, axes } => reduce::bind(problem, *reduction, axes)?,
+            Primitive::MatMul { epilogue } => Some(products::bind_matmul(problem, epilogue, weights)?),
+            Primitive::Conv { window, epilogue, .. } if depthwise::applies(primitive, &self.operands[1].shape) => {
+                Some(depthwise::bind(problem, window, epilogue, weights)?)
+            }
+            Primitive::Conv { window, groups, epilogue } => {
+                Some(products::bind_conv(problem, window, *groups, epilogue, weights)?)
+            }
+            Primitive::Pool { window, pooling } => pool::bind(problem, window, *pooling)?,
+            Primitive::Softmax { log } => Some(rowwise::bind_softmax(problem, *log)?),
+            Primitive::Norm { centred, epsilon, epilogue } => {
+                Some(rowwise::bind_norm(problem, *centred, epsilon.float() as f32, epilogue)?)
+            }
+            Primitive::Attention { scores, zero_nan } => Some(products::bind_attention(problem, scores, *zero_nan)?),
+            Primitive::Cumulate { .. } | Primitive::Scatter { .. } => None,
+        })
+    }
+
+    /// The multiply-adds of the definition.
+    pub(super) fn multiply_adds(&self) -> usize {
+        let shape = |operand: usize| &self.operands[operand].shape[..];
+        let from_end = |operand: usize, axis: usize| shape(operand)[shape(operand).len() - axis];
+        self.result.count().saturating_mul(match self.kernel.primitive {
+            Primitive::MatMul { .. } => from_end(0, 1),
+            Primitive::Conv { .. } => shape(1)[1..].iter().product(),
+            Primitive::Attention { .. } => from_end(2, 2) * (from_end(0, 1) + from_end(2, 1)) / from_end(2, 1).max(1),
+            _ => 0,
+        })
+    }
+}
+
+fn extent(geometry: &Geometry, dtype: DataType) -> Result<Extent> {
+    let bytes = geometry.extent().and_then(|extent| extent.checked_mul(dtype.size()));
+    Ok(Extent { bytes: bytes.ok_or_else(|| error!(Shape, "a view leaves its tensor"))?, alignment: dtype.size() })
+}
+
+/// As a routine, a job runs the plain kernel.
+impl Routine for Job {
+    unsafe fn run(&self, memory: &Memory<'_>, _: &Team) -> Result<()> {
+        let view = |operand: usize| {
+            // SAFETY: the caller's promise.
+            let bytes = unsafe { std::slice::from_raw_parts(memory.operands[operand], self.extent(operand)?.bytes) };
+            Ok(View { dtype: self.dtype(operand), geometry: &self.operands[operand], bytes })
+        };
+        let operands = (0..self.operands.len()).map(view).collect::<Result<SmallVec<[_; 16]>>>()?;
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(memory.result, self.result_extent()?.bytes) };
+        plain::run(
+            &self.kernel.primitive,
+            &operands,
+            ViewMut { dtype: self.kernel.result_type, geometry: &self.result, bytes },
+        )
+    }
+}
+
+/// A routine that reads some operands from copies.
+struct AfterCopies(Vec<Staged>, Box<dyn Routine>);
+
+impl Routine for AfterCopies {
+    unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
+        let (mut operands, scratch) = (Operands::from_slice(memory.operands), memory.scratch);
+        // SAFETY: the caller's promise; each copy has its own part of the scratch.
+        unsafe {
+            for Staged { operand, transfer, zeroed } in &self.0 {
+                scratch.add(zeroed.start).write_bytes(0, zeroed.len());
+                transfer.run(&Memory { operands: &[operands[*operand]], result: scratch.cast(), scratch }, team)?;
+                operands[*operand] = scratch.cast();
+            }
+            self.1.run(&Memory { operands: &operands, ..*memory }, team)
+        }
+    }
+}
+
+/// The kind of primitive and its shapes.
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shapes: Vec<_> = self
+            .operands
+            .iter()
+            .take(self.kernel.primitive.main_operands().max(1))
+            .map(|operand| &operand.shape)
+            .collect();
+        write!(f, "{} {} {shapes:?} -> {:?}", self.kernel.result_type, self.kernel.primitive.name(), self.result.shape)
+    }
+}
