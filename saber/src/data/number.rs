@@ -31,6 +31,27 @@ impl Number {
         }
     }
 
+    /// The nearest `f32`. A long integer would be rounded twice on the way through an `f64`.
+    #[inline]
+    fn single(self) -> f32 {
+        match self {
+            Self::Int(value) => value as f32,
+            Self::Float(value) => value as f32,
+        }
+    }
+
+    /// The `f32` next to the value whose last bit is set, unless one is exact. It never makes a tie out of a value
+    /// that is merely near one, so it can be rounded again to a narrower float.
+    #[inline]
+    fn single_rounded_to_odd(self) -> f32 {
+        let nearest = self.single();
+        match self.compare(nearest.into()).filter(|_| nearest.to_bits().is_multiple_of(2)) {
+            Some(Ordering::Less) => nearest.next_down(),
+            Some(Ordering::Greater) => nearest.next_up(),
+            _ => nearest,
+        }
+    }
+
     /// The value without its fraction.
     #[inline]
     pub fn int(self) -> i128 {
@@ -151,9 +172,9 @@ impl DataType {
         }
         match self {
             Self::F64 => write!(value.float()),
-            Self::F32 => write!(value.float() as f32),
-            Self::F16 => write!(f16::from_f64(value.float())),
-            Self::Bf16 => write!(bf16::from_f64(value.float())),
+            Self::F32 => write!(value.single()),
+            Self::F16 => write!(f16::from_f32(value.single_rounded_to_odd())),
+            Self::Bf16 => write!(bf16::from_f32(value.single_rounded_to_odd())),
             Self::I64 | Self::U64 => write!(value.int() as u64),
             Self::I32 | Self::U32 => write!(value.int() as u32),
             Self::I16 | Self::U16 => write!(value.int() as u16),
@@ -187,6 +208,26 @@ impl DataType {
             _ if self.is_float() => symmetric(Minifloat::of(self).largest()),
             _ if self.is_signed() => (Number::Int(-1 << (self.bits() - 1)), Number::Int((1 << (self.bits() - 1)) - 1)),
             _ => (Number::Int(0), Number::Int((1 << self.bits()) - 1)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn casts_round_once() {
+        let above_one = |exponent| 1.0 + libm::ldexp(1.0, exponent);
+        for (dtype, value, expected) in [
+            (DataType::F16, Number::from(above_one(-11)), 1.0),
+            (DataType::F16, above_one(-11).next_up().into(), above_one(-10)),
+            (DataType::Bf16, above_one(-8).next_up().into(), above_one(-7)),
+            (DataType::F16, 1e300.into(), f64::INFINITY),
+            (DataType::Bf16, (-1e-300).into(), -0.0),
+            (DataType::F32, ((1_i64 << 60) + (1 << 36) + 1).into(), libm::ldexp(above_one(-23), 60)),
+        ] {
+            assert_eq!(dtype.cast(value), expected.into(), "{value} as {dtype}");
         }
     }
 }
