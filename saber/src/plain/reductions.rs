@@ -86,9 +86,12 @@ pub(super) fn softmax(log: bool, x: View<'_>, result: &mut ViewMut<'_>) -> Resul
     for_each_row(x.shape(), |row, length| {
         let values = || (0..length).map(|i| x.get(&with_last(row, i)).float());
         let peak = values().fold(f64::NEG_INFINITY, f64::max);
-        let total: f64 = values().map(|value| (value - peak).exp()).sum();
+        // The peak's own power of 1 is left out of the sum, where it would swallow small ones.
+        let first_peak = values().position(|value| value - peak == 0.0);
+        let others = values().enumerate().filter(|&(i, _)| Some(i) != first_peak);
+        let rest: f64 = others.map(|(_, value)| (value - peak).exp()).sum();
         for (i, value) in values().enumerate() {
-            let value = if log { value - peak - total.ln() } else { (value - peak).exp() / total };
+            let value = if log { value - peak - rest.ln_1p() } else { (value - peak).exp() / (1.0 + rest) };
             result.set(&with_last(row, i), value.into());
         }
         Ok(())
