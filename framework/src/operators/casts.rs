@@ -30,7 +30,7 @@ pub(super) fn widen(builder: &mut Builder, x: Value) -> Result<Value> {
 }
 
 fn cast(op: &mut Operator<'_>, to: DataType) -> Lowered {
-    use DataType::{F8E4M3, F8E4M3Uz, F8E5M2, F8E5M2Uz, F8E8M0, F64, I64, String};
+    use DataType::{F8E4M3, F8E4M3Uz, F8E5M2, F8E5M2Uz, F8E8M0, F64, I2, I4, I64, String, U2, U4};
 
     let (mut x, saturate) = (op.input(0)?, op.attr_or("saturate", true)?);
     let rounding = Rounding::named(op.attr_or("round_mode", "up")?)?;
@@ -47,8 +47,15 @@ fn cast(op: &mut Operator<'_>, to: DataType) -> Lowered {
             let (lowest, highest) = to.limits();
             x.cast(real_type(x.dtype())).clamp(lowest, highest).cast(to)
         }
+        I4 | U4 | I2 | U2 if x.dtype().is_float() => narrow_integer(x, to),
         _ => x.cast(to),
     })?)
+}
+
+/// The standard leaves a float outside the range undefined. Its reference gives zero for these types, and so do we.
+fn narrow_integer(x: Scalar<'_>, to: DataType) -> Scalar<'_> {
+    let ((lowest, highest), x) = (to.limits(), x.cast(real_type(x.dtype())));
+    (x.gt(lowest.int() - 1) & x.lt(highest.int() + 1)).select(x, 0).cast(to)
 }
 
 /// Converts each element by a host function.
