@@ -2,10 +2,10 @@
 
 use saber::{Binary, DataType, Primitive, Result, bail, ensure};
 
-use super::movement::{along, cut, expect_size};
+use super::movement::{along, checked_span, cut, expect_size};
 use super::table::Domain;
 use crate::build::Builder;
-use crate::graph::{Dim, Op, Span, Value};
+use crate::graph::{Dim, Op, Value};
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
@@ -28,7 +28,8 @@ fn gather(op: &mut Operator<'_>) -> Lowered {
     let size = &dims[axis];
     let inside = size.known().is_none_or(|size| (-size..size).contains(&index));
     ensure!(inside, Value, "the index {index} is out of range for an axis of size {size:?}");
-    let part = op.slice(data, axis, Span::new(if index < 0 { size + index } else { index.into() }, 1))?;
+    let start = if index < 0 { size + index } else { index.into() };
+    let part = op.slice(data, axis, checked_span(&start, &1.into(), size)?)?;
     dims.splice(axis..=axis, op.dims(indices));
     Ok(op.reshape(part, dims)?)
 }
@@ -38,7 +39,8 @@ fn gather_elements(op: &mut Operator<'_>) -> Lowered {
     let (axis, dims, mut reached) = (op.axis_of(data, 0)?, op.dims(data), op.dims(indices));
     ensure!(dims.len() == reached.len(), Shape, "indices of {reached:?} do not fit data of {dims:?}");
     reached[axis] = dims[axis].clone();
-    let data = op.add(Op::Slice(reached.into_iter().map(|size| Span::new(0, size)).collect()), &[data])?;
+    let spans = reached.iter().zip(&dims).map(|(length, size)| checked_span(&0.into(), length, size));
+    let data = op.add(Op::Slice(spans.collect::<Result<_>>()?), &[data])?;
     Ok(op.compute(Primitive::Gather { axes: vec![axis] }, &[data, indices])?)
 }
 
