@@ -117,8 +117,9 @@ impl Builder {
             for &value in stacked {
                 types.push(match inner.outward(value, self) {
                     Type::Tensor(dtype, dims) => {
+                        // A size that varies stands for the last carried value, which was never stacked.
                         let sizes =
-                            dims.into_iter().map(|dim| if dim.known().is_some() { dim } else { self.unknown_size() });
+                            dims.into_iter().map(|dim| if varying.contains(&dim) { self.unknown_size() } else { dim });
                         let sizes = sizes.collect();
                         Type::Tensor(dtype, [vec![self.unknown_size()], sizes].concat())
                     }

@@ -69,7 +69,7 @@ impl State {
                 if self.runners.is_empty() {
                     self.runners.push(Runner::new(body.clone()));
                 }
-                repeat::run(call, *carried, &mut self.runners[0], &mut self.stacks, data)?;
+                repeat::run(call, *carried, &mut self.runners[0], &mut self.stacks, bindings, data)?;
             }
             Callee::Deferred(region, shared) => {
                 let runner = deferred::runner(region, shared, &mut self.regions, call, data)?;

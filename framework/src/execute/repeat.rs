@@ -4,7 +4,7 @@ use saber::{Array, DataType, Datum, Elements, Result, Shape, ensure, error};
 
 use super::call::expect_outputs;
 use super::{Data, Feed, Runner};
-use crate::graph::Type;
+use crate::graph::{Bindings, Type};
 use crate::plan::{Call, Source};
 
 /// The tensors that the iterations have given for one output.
@@ -48,10 +48,12 @@ impl Stack {
     }
 
     /// With no iterations, the result has those sizes of `expected` that are known, and 0 for the others.
-    fn copy_to(&mut self, expected: &Type, slot: &mut Datum) -> Result<()> {
+    fn copy_to(&mut self, expected: &Type, bindings: &Bindings, slot: &mut Datum) -> Result<()> {
         let dtype = self.dtype.unwrap_or_else(|| {
-            self.shape =
-                [0].into_iter().chain(expected.dims().iter().skip(1).map(|dim| dim.fixed().unwrap_or(0))).collect();
+            self.shape = [0]
+                .into_iter()
+                .chain(expected.dims().iter().skip(1).map(|dim| bindings.size(dim).unwrap_or(0)))
+                .collect();
             expected.tensor().map_or(DataType::F32, |tensor| tensor.0)
         });
         let elements =
@@ -66,6 +68,7 @@ pub(super) fn run(
     carried: usize,
     body: &mut Runner,
     stacks: &mut Vec<Stack>,
+    bindings: &Bindings,
     data: &mut Data<'_, '_>,
 ) -> Result<()> {
     expect_outputs(call, body.outputs().len().wrapping_sub(1))?;
@@ -91,5 +94,5 @@ pub(super) fn run(
         }
         iteration += 1;
     }
-    stacked.iter().zip(stacks).try_for_each(|((slot, ty), stack)| stack.copy_to(ty, &mut data.slots[*slot]))
+    stacked.iter().zip(stacks).try_for_each(|((slot, ty), stack)| stack.copy_to(ty, bindings, &mut data.slots[*slot]))
 }
