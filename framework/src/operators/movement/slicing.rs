@@ -34,7 +34,7 @@ fn span(size: &Dim, start: &Dim, end: &Dim, step: i64) -> Span {
         _ => (bound + bound.below(0) * size).at_least(low).at_most(&last),
     };
     let start = clamped(start, &0.into());
-    let end = if step < 0 && end.is(i64::MAX) { first } else { clamped(end, &first) };
+    let end = if step < 0 { end.equals(i64::MAX).select(&first, clamped(end, &first)) } else { clamped(end, &first) };
     let size = ((end - &start) * step.signum()).div_ceil(Dim::from(step).abs()).at_least(0);
     Span { start, size, step }
 }

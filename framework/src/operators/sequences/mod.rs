@@ -174,7 +174,7 @@ fn split_to_sequence(op: &mut Operator<'_>) -> Lowered {
         None => 1.into(),
     };
     ensure!(longest.known().is_none_or(|longest| longest > 0), Value, "the parts cannot have the length {longest:?}");
-    let chunks = Chunks { whole, axis, longest: longest.as_size()?, squeezed };
+    let chunks = Chunks { whole, axis, longest: (longest - 1).as_size()? + 1, squeezed };
     if let Some(count) = chunks.count(op).fixed().filter(|&count| count <= MOST_MEMBERS) {
         let parts = (0..count).map(|position| chunks.get(op, position.into())).collect::<Result<Vec<_>>>()?;
         return Ok(construct(op, &parts)?);
