@@ -21,6 +21,11 @@ pub(super) trait Lanes: Simd {
     const REGISTERS: usize;
 
     #[inline(always)]
+    fn lanes(self) -> usize {
+        Self::LANES
+    }
+
+    #[inline(always)]
     fn splat(self, value: f32) -> Vector<Self> {
         Self::f32s::splat(self, value)
     }
@@ -71,6 +76,16 @@ pub(super) trait Lanes: Simd {
         }
     }
 
+    /// Loads the upper halves of floats, whose lower halves are zero.
+    ///
+    /// # Safety
+    /// One for each lane must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_narrow(self, from: *const u16) -> Vector<Self> {
+        // SAFETY: the caller's promise.
+        Self::f32s::from_fn(self, |lane| f32::from_bits(u32::from(unsafe { *from.add(lane) }) << 16))
+    }
+
     /// `vector` with `filler` in the lanes from `count` on.
     #[inline(always)]
     fn keep_first(self, count: usize, vector: Vector<Self>, filler: Vector<Self>) -> Vector<Self> {
@@ -115,3 +130,17 @@ macro_rules! for_each_vector {
     }};
 }
 pub(super) use for_each_vector;
+
+/// Evaluates `$body` with `$i` as each constant below `$count`, which is at most 20.
+macro_rules! unrolled {
+    ($i:ident < $count:expr => $body:expr) => {
+        unrolled!($i < $count => $body; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19)
+    };
+    ($i:ident < $count:expr => $body:expr; $($n:literal)+) => {
+        $(if const { $n < $count } {
+            let $i: usize = $n;
+            $body;
+        })+
+    };
+}
+pub(super) use unrolled;
