@@ -29,7 +29,7 @@ fn frames_are_as_long_as_the_window() {
         Case::new("STFT", [floats(shape, &[1., 2., 3., 4., 5.]), number(2), floats(&[2], &[1., 10.])])
             .gives([floats(&[1, 2, 2, 2], &[21., 0., -19., 0., 43., 0., -37., 0.])]);
     }
-    Case::new("STFT", [floats(&[1, 1, 1], &[1.]), number(0)]).is_refused("zero");
+    Case::new("STFT", [floats(&[1, 2, 1], &[1., 2.]), number(0), floats(&[1], &[1.])]).is_refused("zero");
 }
 
 #[test]

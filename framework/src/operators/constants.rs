@@ -30,7 +30,9 @@ fn constant(op: &mut Operator<'_>) -> Lowered {
     ];
     let stored: [Option<&Weight>; 2] = [op.optional_attr("value")?, op.optional_attr("sparse_value")?];
     let mut values = stored.into_iter().flatten().cloned().chain(written.into_iter().flatten().map(Weight::from));
-    let (Some(value), None) = (values.next(), values.next()) else { bail!(Model, "a constant needs exactly one value") };
+    let (Some(value), None) = (values.next(), values.next()) else {
+        bail!(Model, "a constant needs exactly one value")
+    };
     Ok(op.weight(value))
 }
 

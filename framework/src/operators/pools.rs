@@ -2,7 +2,7 @@
 
 use saber::{DataType, Pooling, Primitive, Reduction, Result, Window, ensure};
 
-use super::resampling::working_type;
+use super::casts::real_type;
 use super::table::Domain;
 use super::windows::{Taps, window, with_sizes, zero_like};
 use crate::build::Builder;
@@ -45,7 +45,7 @@ fn lp_norm(op: &mut Operator<'_>, sum: fn(&mut Operator<'_>, Value) -> Lowered) 
     let (x, p) = (op.input(0)?, op.attr_or::<i64>("p", 2)?);
     ensure!(p > 0, Model, "p must be positive, not {p}");
     let dtype = op.dtype(x);
-    let x = op.cast(x, working_type(dtype))?;
+    let x = op.cast(x, real_type(dtype))?;
     let powers = op.map([x], |[x]| if p == 2 { x * x } else { x.abs().pow(p) })?;
     let sums = sum(op, powers)?;
     Ok(op.map([sums], |[sum]| if p == 2 { sum.sqrt() } else { sum.pow(1.0 / p as f64) }.cast(dtype))?)

@@ -8,7 +8,7 @@ use saber::{Array, DataType, Datum, Element, Result, bail, ensure};
 
 use crate::graph::{Span, Type, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::resampling::working_type;
+use crate::operators::casts::real_type;
 use crate::operators::table::{Domain, HostCall};
 
 /// The most samples along one axis of a region.
@@ -65,7 +65,7 @@ fn lower(
     };
     let few = bins.iter().all(|count| (1..=MOST_SAMPLES as i64).contains(count));
     ensure!(few, Model, "the bins {bins:?} must be from 1 to {MOST_SAMPLES}");
-    let float = working_type(dtype);
+    let float = real_type(dtype);
     let pooled = Type::Tensor(float, vec![regions.clone(), channels.clone(), rows.into(), columns.into()]);
     attributes.insert("bins".into(), bins.into());
     let inputs = [op.cast(x, float)?, op.cast(corners, float)?, op.cast(images, DataType::I64)?];

@@ -40,12 +40,7 @@ impl Filter {
     }
 }
 
-/// The float type in which sums of elements of `dtype` lose nothing that matters.
-pub fn working_type(dtype: DataType) -> DataType {
-    if dtype == DataType::F32 || dtype.size() < 4 { DataType::F32 } else { DataType::F64 }
-}
-
-/// Converts back from the working type. Integers round and saturate.
+/// Converts back from floats. Integers round and saturate.
 pub(super) fn narrow(graph: &mut Builder, x: Value, dtype: DataType) -> Result<Value> {
     let (low, high) = dtype.limits();
     graph.map([x], |[x]| if dtype.is_float() { x } else { x.round().clamp(low, high) }.cast(dtype))

@@ -2,10 +2,11 @@
 
 use saber::{DataType, Primitive, Result, Scalar, bail, ensure};
 
-use super::filter::{Filter, USUAL_CUBIC, narrow, sum_of_products, working_type};
+use super::filter::{Filter, USUAL_CUBIC, narrow, sum_of_products};
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
+use crate::operators::casts::real_type;
 use crate::operators::windows::{with_sizes, zero_like};
 
 /// Each element that a sample reads is a node of the graph, and their number is exponential in the rank.
@@ -42,7 +43,7 @@ pub fn sample(graph: &mut Builder, x: Value, coordinates: &[Value], filter: Filt
     let (dims, dtype) = (graph.dims(x), graph.dtype(x));
     let first = dims.len() - coordinates.len();
     let gather = Primitive::Gather { axes: (first..dims.len()).collect() };
-    let mut x = if filter == Filter::Nearest { x } else { graph.cast(x, working_type(dtype))? };
+    let mut x = if filter == Filter::Nearest { x } else { graph.cast(x, real_type(dtype))? };
     if border == Border::Zeros {
         let amounts = (0..dims.len()).map(|axis| [0, usize::from(axis >= first)].map(Dim::from)).collect();
         let zero = zero_like(graph, x)?;
@@ -61,7 +62,7 @@ pub fn sample(graph: &mut Builder, x: Value, coordinates: &[Value], filter: Filt
     ensure!(corners <= MOST_CORNERS, Limit, "a sample would read {corners} elements; the limit is {MOST_CORNERS}");
     let mut tap = |[at, size]: [Value; 2], step: i32| {
         let index = graph.map([at, size], |[at, size]| border.index(at.floor() + step, size))?;
-        Ok([index, graph.map([at], |[at]| filter.weight(at - at.floor() - step).cast(working_type(dtype)))?])
+        Ok([index, graph.map([at], |[at]| filter.weight(at - at.floor() - step).cast(real_type(dtype)))?])
     };
     let taps =
         axes.into_iter().map(|axis| (1 - filter.radius()..=filter.radius()).map(|step| tap(axis, step)).collect());
@@ -95,7 +96,7 @@ pub(super) fn grid_sample(op: &mut Operator<'_>) -> Lowered {
         "reflection" => Border::Mirror(if aligned { 0.0 } else { 0.5 }),
         other => bail!(Model, "{other:?} is not a mode of padding"),
     };
-    let (dims, rank, float) = (op.dims(x), op.rank(x), working_type(op.dtype(grid)));
+    let (dims, rank, float) = (op.dims(x), op.rank(x), real_type(op.dtype(grid)));
     ensure!(rank > 2 && op.rank(grid) == rank, Shape, "the input and the grid must have the same rank, of 3 or more");
     let expected = [&dims[..1], &op.dims(grid)[1..rank - 1], &[(rank - 2).into()]].concat();
     let grid = with_sizes(op, "grid", grid, &expected)?;
@@ -116,7 +117,7 @@ pub(super) fn affine_grid(op: &mut Operator<'_>) -> Lowered {
     let (theta, dims, aligned) = (op.input(0)?, op.sizes(1)?, op.attr_or("align_corners", false)?);
     ensure!(matches!(dims.len(), 4 | 5), Shape, "the size must have 4 or 5 numbers, not {}", dims.len());
     let (rank, dtype) = (dims.len() - 2, op.dtype(theta));
-    let float = working_type(dtype);
+    let float = real_type(dtype);
     let theta = with_sizes(op, "matrices", theta, &[dims[0].clone(), rank.into(), (rank + 1).into()])?;
     let theta = op.cast(theta, float)?;
     let mut pairs = Vec::new();

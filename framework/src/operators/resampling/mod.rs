@@ -6,7 +6,7 @@ mod resize;
 
 use super::table::Domain;
 
-pub(super) use filter::{Filter, working_type};
+pub(super) use filter::Filter;
 pub(super) use grid::{Border, sample};
 
 pub(super) fn register(table: &mut Domain<'_>) {

@@ -2,12 +2,14 @@
 
 use saber::{DataType, Primitive, Reduction, Result, Scalar, Unary, bail, ensure};
 
-use super::filter::{Filter, USUAL_CUBIC, narrow, sum_of_products, working_type};
+use super::filter::{Filter, USUAL_CUBIC, narrow, sum_of_products};
 use super::grid::size_as;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments;
+use crate::operators::casts::real_type;
+use crate::operators::movement::along;
 use crate::operators::windows::with_sizes;
 
 /// Up to this many taps are gathered one by one and joined by a map. More are gathered together and reduced.
@@ -111,13 +113,12 @@ pub(super) fn resize(op: &mut Operator<'_>, legacy: bool) -> Lowered {
         for (axis, &at) in axes.iter().zip(&coordinates) {
             let legacy_rounding = if axis.scale < Some(1.0) { "ceil" } else { "floor" };
             let whole = round(op, at, rounding.unwrap_or(if legacy { legacy_rounding } else { "round_prefer_floor" }))?;
-            let (indices, mut along_axis) = (axis.clamped(op, whole)?, vec![Dim::from(1); rank]);
-            along_axis[axis.number] = axis.length.clone();
-            operands.push(op.reshape(indices, along_axis)?);
+            let indices = axis.clamped(op, whole)?;
+            operands.push(along(op, indices, &axis.length, axis.number, rank)?);
         }
         op.compute(Primitive::Gather { axes: axes.iter().map(|axis| axis.number).collect() }, &operands)?
     } else {
-        let mut y = op.cast(x, working_type(dtype))?;
+        let mut y = op.cast(x, real_type(dtype))?;
         // The innermost first: outer axes that are listed only because the run decides them then see the final size.
         for (axis, &at) in axes.iter().zip(&coordinates).rev() {
             let stretch = if antialias { stretch(op, axis)? } else { 1.0 };
@@ -180,7 +181,7 @@ fn scaled(op: &Operator<'_>, size: &Dim, scale: f64) -> Lowered<Dim> {
     if steps.fract() != 0.0 {
         return Ok(((op.fixed(size)? as f32 * scale as f32) as i64).into());
     }
-    // In lowest terms, half of an axis is the same expression as a stride of 2 gives.
+    // In lowest terms, so that equal sizes are equal expressions.
     let common = (steps as i64).trailing_zeros().min(EXACT_STEPS.ilog2());
     Ok(size * (steps as i64 >> common) / (EXACT_STEPS >> common))
 }

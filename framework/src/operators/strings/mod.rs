@@ -117,7 +117,8 @@ fn split_each(call: &HostCall<'_>) -> Result<Vec<Datum>> {
 fn words(text: &str, most_cuts: usize) -> Vec<&str> {
     let (mut words, mut rest) = (Vec::new(), text.trim_start());
     while !rest.is_empty() {
-        let (word, after) = rest.split_once(char::is_whitespace).filter(|_| words.len() < most_cuts).unwrap_or((rest, ""));
+        let (word, after) =
+            rest.split_once(char::is_whitespace).filter(|_| words.len() < most_cuts).unwrap_or((rest, ""));
         words.push(word);
         rest = after.trim_start();
     }

@@ -5,7 +5,9 @@ mod transposed;
 
 use saber::{Array, Binary, Padding, Primitive, Result, Window, bail, ensure};
 
-use super::resampling::{Border, Filter, sample, working_type};
+use super::casts::real_type;
+use super::movement::expect_size;
+use super::resampling::{Border, Filter, sample};
 use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
@@ -64,7 +66,7 @@ pub(super) fn with_sizes(graph: &mut Builder, name: &str, x: Value, dims: &[Dim]
     let found = graph.dims(x);
     let fits = found.len() == dims.len() && !found.iter().zip(dims).any(|(found, dim)| found.differs(dim));
     ensure!(fits, Shape, "the {name} must have the shape {dims:?}, not {found:?}");
-    graph.reshape(x, dims)
+    dims.iter().enumerate().try_fold(x, |x, (axis, size)| expect_size(graph, x, axis, size))
 }
 
 /// The zero, or the empty string, of the type of `x`.
@@ -121,7 +123,7 @@ fn deform_conv(op: &mut Operator<'_>) -> Lowered {
     let (groups, offset_groups) = (op.attr_or("group", 1)?, op.attr_or::<usize>("offset_group", 1)?);
     let divides = offset_groups > 0 && !(&dims[1] % offset_groups).differs(&0.into());
     ensure!(divides, Model, "{:?} channels do not form {offset_groups} offset groups", dims[1]);
-    let (taps, rank, float) = (Taps::new(op, &window, &dims[2..])?, dims.len() - 2, working_type(dtype));
+    let (taps, rank, float) = (Taps::new(op, &window, &dims[2..])?, dims.len() - 2, real_type(dtype));
     let (batch, count, offset_groups) = (&dims[0], &taps.dims[0], Dim::from(offset_groups));
     let shape = |leading: &[&Dim]| leading.iter().copied().chain(&taps.dims[1..]).cloned().collect::<Vec<_>>();
 
