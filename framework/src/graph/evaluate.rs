@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use saber::{Array, DataType, Expr, ExprBuilder, Geometry, Primitive, Result, Term, View, ViewMut, cpu, ensure, plain};
+use saber::{Array, DataType, Expr, ExprBuilder, Geometry, Primitive, Result, Term, View, ViewMut, cpu, plain};
 
 use super::{Bindings, Op, Type};
 
@@ -40,12 +40,9 @@ pub fn evaluate(op: &Op, inputs: &[Array], result: &Type, bindings: &Bindings, k
         Op::Expand(_) => copy_of(&inputs[0].view().geometry.broadcast(&shape)?),
         Op::Slice(spans) => {
             let mut region = inputs[0].view().geometry.clone();
+            spans.iter().zip(inputs[0].shape()).try_for_each(|(span, &size)| span.check(&size.into(), bindings))?;
             for (axis, span) in spans.iter().enumerate().filter(|_| !shape.contains(&0)) {
-                let start = bindings.size(&span.start)?;
-                let last = start as i128 + (shape[axis] as i128 - 1) * i128::from(span.step);
-                let inside = start < region.shape[axis] && (0..region.shape[axis] as i128).contains(&last);
-                ensure!(inside, Shape, "a slice leaves axis {axis} of {:?}", inputs[0].shape());
-                region = region.narrowed(axis, start, shape[axis]);
+                region = region.narrowed(axis, bindings.size(&span.start)?, shape[axis]);
                 region.strides[axis] = region.strides[axis].wrapping_mul(span.step as isize);
             }
             copy_of(&Geometry { shape: shape.clone(), ..region })

@@ -1,9 +1,9 @@
 //! The functions with one result: data movement, and the primitives that compute.
 
-use saber::{DataType, Primitive};
+use saber::{DataType, Primitive, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::Dim;
+use super::{Bindings, Dim};
 
 /// A function with one result, whose sizes follow from those of its inputs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,6 +50,16 @@ impl Span {
     /// `size` neighbours from `start` on.
     pub fn new(start: impl Into<Dim>, size: impl Into<Dim>) -> Self {
         Self { start: start.into(), size: size.into(), step: 1 }
+    }
+
+    /// Fails unless every position lies inside an axis of `size`.
+    pub(crate) fn check(&self, size: &Dim, bindings: &Bindings) -> Result<()> {
+        let (first, count, size) = (self.start.evaluate(bindings)?, bindings.size(&self.size)?, bindings.size(size)?);
+        let last = i128::from(first) + (count as i128 - 1) * i128::from(self.step);
+        match [first.into(), last].into_iter().find(|position| count > 0 && !(0..size as i128).contains(position)) {
+            Some(position) => bail!(Value, "the position {position} is out of range for an axis of size {size}"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use saber::{Binary, DataType, Primitive, Result, bail, ensure};
 
-use super::movement::{along, checked_span, cut, expect_size};
+use super::movement::{along, cut, expect_size};
 use super::table::Domain;
 use crate::build::Builder;
-use crate::graph::{Dim, Op, Value};
+use crate::graph::{Dim, Op, Span, Value};
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
@@ -29,7 +29,7 @@ fn gather(op: &mut Operator<'_>) -> Lowered {
     let inside = size.known().is_none_or(|size| (-size..size).contains(&index));
     ensure!(inside, Value, "the index {index} is out of range for an axis of size {size:?}");
     let start = if index < 0 { size + index } else { index.into() };
-    let part = op.slice(data, axis, checked_span(&start, &1.into(), size)?)?;
+    let part = op.slice(data, axis, Span::new(start, 1))?;
     dims.splice(axis..=axis, op.dims(indices));
     Ok(op.reshape(part, dims)?)
 }
@@ -39,8 +39,7 @@ fn gather_elements(op: &mut Operator<'_>) -> Lowered {
     let (axis, dims, mut reached) = (op.axis_of(data, 0)?, op.dims(data), op.dims(indices));
     ensure!(dims.len() == reached.len(), Shape, "indices of {reached:?} do not fit data of {dims:?}");
     reached[axis] = dims[axis].clone();
-    let spans = reached.iter().zip(&dims).map(|(length, size)| checked_span(&0.into(), length, size));
-    let data = op.add(Op::Slice(spans.collect::<Result<_>>()?), &[data])?;
+    let data = op.add(Op::Slice(reached.iter().map(|length| Span::new(0, length)).collect()), &[data])?;
     Ok(op.compute(Primitive::Gather { axes: vec![axis] }, &[data, indices])?)
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use saber::cpu::chain::{self, Link};
 use saber::cpu::{self, Job, Kernel};
-use saber::{Context, DataType, Result, Shape, ensure};
+use saber::{Context, DataType, Result, Shape, bail};
 
 use super::arena::Arena;
-use super::{Buffer, Check, Segment, Source, Step, Task};
+use super::{Buffer, Check, Condition, Segment, Source, Step, Task};
 use crate::graph::{Bindings, Dim};
 
 /// A segment with all sizes known.
@@ -77,7 +77,7 @@ impl Segment {
         }
         let sizes = segment.buffers.iter().flat_map(|buffer| &buffer.dims);
         sizes
-            .chain(segment.checks.iter().map(|check| &check.difference))
+            .chain(segment.checks.iter().flat_map(|check| check.condition.expressions()))
             .for_each(|dim| dim.collect_symbols(&mut segment.symbols));
         segment
     }
@@ -93,6 +93,9 @@ impl Segment {
 
     /// Evaluates every size, fits the kernels to them, and places the values.
     pub(crate) fn bind(&self, bindings: &Bindings, threads: usize) -> Result<Binding> {
+        for check in &self.checks {
+            check.condition.verify(bindings).within(|| &check.origin)?;
+        }
         let settled = self.settled();
         let (setup, steps): (Vec<_>, Vec<_>) = self.steps.iter().partition(|step| settled[step.output.buffer]);
         let mut placer = Placer {
@@ -105,9 +108,6 @@ impl Segment {
         };
         let ((setup, settled_bytes), (steps, arena_bytes)) =
             (placer.bind(&setup, Place::Settled)?, placer.bind(&steps, Place::Arena)?);
-        for check in &self.checks {
-            check.verify(bindings).within(|| &check.origin)?;
-        }
         let key = self.symbols.iter().map(|&symbol| bindings.get(symbol)).collect();
         Ok(Binding {
             key,
@@ -211,11 +211,21 @@ impl Placer<'_> {
     }
 }
 
-impl Check {
+impl Condition {
+    fn expressions(&self) -> Vec<&Dim> {
+        match self {
+            Self::Fits(difference, _) => vec![difference],
+            Self::Inside(span, size) => vec![&span.start, &span.size, size],
+        }
+    }
+
     fn verify(&self, bindings: &Bindings) -> Result<()> {
-        let shape = |dims: &[Dim]| bindings.shape(dims);
-        let holds = self.difference.evaluate(bindings)? == 0;
-        ensure!(holds, Shape, "the shape {:?} does not fit {:?}", shape(&self.shapes[0])?, shape(&self.shapes[1])?);
-        Ok(())
+        match self {
+            Self::Fits(difference, _) if difference.evaluate(bindings)? == 0 => Ok(()),
+            Self::Fits(_, [from, to]) => {
+                bail!(Shape, "the shape {:?} does not fit {:?}", bindings.shape(from)?, bindings.shape(to)?)
+            }
+            Self::Inside(span, size) => span.check(size, bindings),
+        }
     }
 }

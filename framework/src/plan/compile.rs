@@ -7,8 +7,8 @@ use parser::Weight;
 use saber::cpu::{self, Isa, Kernel, WeightStore};
 use saber::{Context, DataType, Datum, Expr, Primitive, Result};
 
-use super::{Buffer, Call, Callee, Check, Layout, Machine, Program, Segment, Source, Stage, Step, Task};
-use crate::graph::{Dim, Graph, Kernels, Node, Op, Type, Value, Work};
+use super::{Buffer, Call, Callee, Check, Condition, Layout, Machine, Program, Segment, Source, Stage, Step, Task};
+use crate::graph::{Dim, Graph, Kernels, Node, Op, Span, Type, Value, Work};
 
 /// A kernel that is yet to be built. Steps that ask for the same one share it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -105,7 +105,14 @@ impl Compiler<'_> {
             }
             Op::Iota(_) => self.produce(Task::Iota, Vec::new(), dtype, dims, row_major),
             Op::Transpose(order) => operands[0].transposed(order),
-            Op::Slice(spans) => operands[0].sliced(spans, dims),
+            Op::Slice(spans) => {
+                for (span, size) in
+                    spans.iter().zip(&operands[0].dims).filter(|(span, size)| **span != Span::new(0, *size))
+                {
+                    self.require(Condition::Inside(span.clone(), size.clone()));
+                }
+                operands[0].sliced(spans, dims)
+            }
             Op::Expand(_) => {
                 for (old, new) in
                     operands[0].dims.iter().rev().zip(dims.iter().rev()).filter(|(_, new)| new.known().is_some())
@@ -183,9 +190,13 @@ impl Compiler<'_> {
 
     fn check(&mut self, difference: Dim, from: &[Dim], to: &[Dim]) {
         if !difference.is(0) {
-            let check = Check { difference, shapes: [from.to_vec(), to.to_vec()], origin: self.origin.clone() };
-            self.open_segment().2.push(check);
+            self.require(Condition::Fits(difference, [from.to_vec(), to.to_vec()]));
         }
+    }
+
+    fn require(&mut self, condition: Condition) {
+        let check = Check { condition, origin: self.origin.clone() };
+        self.open_segment().2.push(check);
     }
 
     fn allocate(&mut self, dtype: DataType, dims: &[Dim], order: Vec<usize>) -> Layout {

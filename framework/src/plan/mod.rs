@@ -16,7 +16,7 @@ use saber::{DataType, Datum, Result, ensure};
 pub(crate) use bind::{Action, Binding, BoundStep, Place};
 use layout::Layout;
 
-use crate::graph::{Dim, Kernels, Op, Region, Symbol, Type};
+use crate::graph::{Dim, Kernels, Op, Region, Span, Symbol, Type};
 use crate::operators::{HostFunction, Operators};
 
 /// What a program is compiled for.
@@ -107,11 +107,15 @@ enum Task<K> {
 }
 
 /// A condition on sizes that no kernel would notice.
+enum Condition {
+    /// That an expression is zero, without which the first shape does not fit the second.
+    Fits(Dim, [Vec<Dim>; 2]),
+    /// That a span lies inside an axis of this size.
+    Inside(Span, Dim),
+}
+
 struct Check {
-    /// Zero where the condition holds.
-    difference: Dim,
-    /// The shapes that would not fit, for the message.
-    shapes: [Vec<Dim>; 2],
+    condition: Condition,
     origin: Arc<str>,
 }
 

@@ -1,5 +1,6 @@
 //! Seeded property tests: every tuned kernel gives what the plain one does, on odd sizes, strides and paddings.
 
+mod chains;
 mod maps;
 mod products;
 mod rows;

@@ -17,7 +17,7 @@ pub struct Operand {
 }
 
 impl Operand {
-    fn view(&self) -> View<'_> {
+    pub fn view(&self) -> View<'_> {
         View { geometry: &self.geometry, ..self.run.view() }
     }
 }

@@ -4,11 +4,11 @@ use saber::{Array, Result, ensure};
 
 use super::iterate;
 use crate::build::Builder;
-use crate::graph::{Dim, Type, Value};
+use crate::graph::{Dim, Span, Type, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments::axis;
 use crate::operators::constants::as_dim;
-use crate::operators::movement::{checked_span, expect_size};
+use crate::operators::movement::expect_size;
 
 /// The axis along which a tensor is read or written, and the direction.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -84,7 +84,7 @@ impl<Body: Fn(&mut Builder, &[Value]) -> Result<Vec<Value>>> Scan<Body> {
             let (mut entry, length) = (entry.to_vec(), as_dim(graph, rest[0])?.as_size()?);
             let longest = leading_size(graph, entry[self.states])?;
             for input in &mut entry[self.states..] {
-                let used = checked_span(&0.into(), &length, &leading_size(graph, *input)?)?;
+                let used = Span::new(0, &length);
                 *input = graph.slice(*input, 0, used)?;
             }
             let mut outputs = self.run(graph, &entry, &rest[1..])?;

@@ -5,7 +5,7 @@ mod slicing;
 
 use saber::{DataType, Primitive, Result, bail, ensure};
 
-pub(super) use slicing::{checked_span, cut};
+pub(super) use slicing::cut;
 
 use super::arguments::axes;
 use super::table::Domain;

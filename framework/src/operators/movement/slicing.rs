@@ -69,12 +69,3 @@ pub(in crate::operators) fn cut(graph: &mut Builder, x: Value, axis: usize, leng
     let x = expect_size(graph, x, axis, &end)?;
     spans.into_iter().map(|span| graph.slice(x, axis, span)).collect()
 }
-
-/// `length` neighbours from `start` on. A run fails if they leave an axis of `size`, as the room on one side of them
-/// is then no size.
-pub(in crate::operators) fn checked_span(start: &Dim, length: &Dim, size: &Dim) -> Result<Span> {
-    let after = size - start - length;
-    let inside = [start, &after].iter().all(|room| room.known().is_none_or(|room| room >= 0));
-    ensure!(inside, Shape, "{length:?} positions from {start:?} on are out of range for an axis of size {size:?}");
-    Ok(Span::new(start.as_size()? + after.as_size()? - after, length))
-}

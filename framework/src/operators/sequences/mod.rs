@@ -10,10 +10,10 @@ use saber::{DataType, Result, ensure};
 
 use super::arguments::axis;
 use super::constants::as_dim;
-use super::movement::{checked_span, cut};
+use super::movement::cut;
 use super::table::Domain;
 use crate::build::Builder;
-use crate::graph::{Dim, Type, Value, Work};
+use crate::graph::{Dim, Span, Type, Value, Work};
 use crate::lower::{Lowered, Operator, Settings};
 
 /// Longer sequences are left to the run: each change to one that is looked through lists all of its members again.
@@ -211,7 +211,7 @@ impl Chunks {
         let (start, size) = (position * &self.longest, graph.dims(self.whole).swap_remove(self.axis));
         // A part past the end is not empty, so that the slice fails.
         let length = (&size - &start).at_least(1).at_most(&self.longest);
-        let part = graph.slice(self.whole, self.axis, checked_span(&start, &length, &size)?)?;
+        let part = graph.slice(self.whole, self.axis, Span::new(start, length))?;
         if self.squeezed { graph.squeeze(part, &[self.axis]) } else { Ok(part) }
     }
 }
