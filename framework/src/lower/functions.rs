@@ -11,6 +11,8 @@ use crate::operators::Operators;
 
 /// The attribute that gives an inlined node the opset version of its function, in place of the model's.
 pub(super) const VERSION: &str = "anakin.opset";
+/// The first opset whose `Identity` takes any kind of value. A model need not import the default domain itself.
+const IDENTITY_VERSION: i64 = 16;
 /// How many calls may lie inside each other. Exporters make one for each level of modules, so about ten.
 const DEEPEST_CALL: usize = 64;
 /// How many subgraphs may lie inside each other, as in a file.
@@ -113,13 +115,8 @@ impl<'m> Inliner<'m> {
         // An output may also be an input or another output, so it cannot simply take the caller's name.
         for (port, name) in outputs.iter().zip(&node.outputs).filter(|(_, name)| !name.is_empty()) {
             let (inputs, outputs) = (vec![call.rename(&port.name, &arguments)], vec![name.clone()]);
-            nodes.push(Node {
-                name: node.name.clone(),
-                operator: "Identity".into(),
-                inputs,
-                outputs,
-                ..Node::default()
-            });
+            let (name, attributes) = (node.name.clone(), [(VERSION.to_owned(), IDENTITY_VERSION.into())].into());
+            nodes.push(Node { name, operator: "Identity".into(), inputs, outputs, attributes, ..Node::default() });
         }
         Ok(nodes)
     }
