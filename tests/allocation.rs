@@ -94,7 +94,7 @@ fn allocations(graph: &Graph<Cpu>, threads: usize, shapes: &[&[usize]]) -> Resul
 fn repeated_predictions_allocate_nothing() -> Result<()> {
     let mut classifier = Graph::new();
     classifier.load(CLASSIFIER)?;
-    let cases: [(&str, Graph<Cpu>, [&[usize]; 2]); 3] = [
+    let cases: [(_, _, [&[usize]; 2]); 3] = [
         ("the classifier", classifier, [&[1, 1, 28, 28], &[3, 1, 28, 28]]),
         ("a transformer block", transformer_block(), [&[70, WIDTH], &[5, WIDTH]]),
         ("branches in a loop", branches_in_a_loop(), [&[2, WIDTH], &[90, WIDTH]]),

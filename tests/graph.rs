@@ -7,6 +7,8 @@ use std::fs;
 use anakin::{Array, Cpu, DataType, Declared, ErrorKind, Graph, Net, Result, Size};
 use sketch::{CLASSIFIER, Sketch, answer, assert_refused, noise, reloaded, run};
 
+type Change = fn(&mut Graph<Cpu>) -> Result<()>;
+
 fn classifier() -> Graph<Cpu> {
     let mut graph = Graph::new();
     graph.load(CLASSIFIER).unwrap();
@@ -75,7 +77,7 @@ fn ports_and_metadata_survive_saving() -> Result<()> {
 
 #[test]
 fn sizes_can_be_changed_at_any_time() -> Result<()> {
-    let stages: [fn(&mut Graph<Cpu>) -> Result<()>; 4] = [
+    let stages: [Change; 4] = [
         |_| Ok(()),
         |graph| reloaded(graph).map(|loaded| *graph = loaded),
         Graph::optimize,
@@ -122,8 +124,8 @@ fn named_values_can_be_read_fed_and_cut_at() -> Result<()> {
 
 #[test]
 fn edits_need_known_names_and_a_graph_that_is_not_optimized() -> Result<()> {
-    let edits: [fn(&mut Graph<Cpu>, &str) -> Result<()>; 3] =
-        [Graph::register_output, Graph::make_input, |graph, name| graph.cut(&[name], &["y"])];
+    type Edit = fn(&mut Graph<Cpu>, &str) -> Result<()>;
+    let edits: [Edit; 3] = [Graph::register_output, Graph::make_input, |graph, name| graph.cut(&[name], &["y"])];
     for edit in edits {
         let mut graph = shifted(None)?;
         assert_refused(edit(&mut graph, "nothing"), ErrorKind::Name, "\"nothing\"");
@@ -144,8 +146,7 @@ fn a_models_own_names_win_over_positions() -> Result<()> {
 
 #[test]
 fn graphs_that_break_the_rules_are_refused() -> Result<()> {
-    type Damage = fn(&mut Graph<Cpu>) -> Result<()>;
-    let cases: [(Damage, &str); 8] = [
+    let cases: [(Change, &str); 8] = [
         (|graph| graph.add_input("x", DataType::F32, &[]), "the input \"x\" is defined twice"),
         (|graph| graph.add_constant("offset", ([1], &[1.0_f32])), "the initializer \"offset\" is defined twice"),
         (|graph| graph.add_input("", DataType::F32, &[]), "an input has an empty name"),

@@ -78,17 +78,18 @@ fn conv(sample: &mut Sample, x: &Value) -> Option<Value> {
 }
 
 fn padded_conv(sample: &mut Sample, x: &Value) -> Option<Value> {
-    let padded = movement::pad(sample, x)?;
+    let first = sample.pick([1, 2, 2, 2]);
+    let padded = movement::pad_from(sample, x, first)?;
     sample.expose(padded.clone());
     conv(sample, &padded)
 }
 
 /// A layer with what commonly follows it, for the rules that fold and fuse.
 fn block(sample: &mut Sample, x: &Value) -> Option<Value> {
-    let mut y = sample.pick([conv, conv, matmul, gemm, layer_norm])(sample, x)?;
+    let mut y = sample.pick([conv, padded_conv, padded_conv, matmul, gemm, layer_norm])(sample, x)?;
     for _ in 0..sample.random.usize(1..5) {
         sample.expose(y.clone());
-        y = sample.pick([batch_norm, binary, binary, unary])(sample, &y).unwrap_or(y);
+        y = sample.pick([batch_norm, per_channel, per_channel, per_channel, binary, unary])(sample, &y).unwrap_or(y);
     }
     Some(y)
 }
@@ -139,6 +140,15 @@ fn gemm(sample: &mut Sample, x: &Value) -> Option<Value> {
         ("beta", sample.pick([1.0, -2.0]).into()),
     ];
     Some(Value { name: sample.op_with("Gemm", &[&x.name, &weights, &bias], &attributes), shape: vec![rows, columns] })
+}
+
+/// Scales or shifts along one axis, which may or may not be that of a layer's filters.
+fn per_channel(sample: &mut Sample, x: &Value) -> Option<Value> {
+    let (rank, any) = (x.shape.len(), sample.axis(x)?);
+    let axis = sample.pick([1, 1, rank - 1, any]);
+    let constant = sample.weights(&[vec![fixed(*x.shape.get(axis)?)?], vec![1; rank - 1 - axis]].concat());
+    let operator = sample.pick(["Add", "Add", "Mul"]);
+    Some(x.like(sample.op(operator, &[&x.name, &constant])))
 }
 
 fn batch_norm(sample: &mut Sample, x: &Value) -> Option<Value> {

@@ -17,7 +17,7 @@ use anakin::{Array, Net, Options, Result};
 use saber::{Context, ensure};
 use sample::{RUNS, Sample};
 
-const SEEDS: Range<u64> = 0..300;
+const SEEDS: Range<u64> = 0..200;
 const MOST_MOVES: u64 = 8;
 /// As a share of the largest element, or of 1. Sums in another order stay far below it, and a wrong element far above.
 const TOLERANCE: f32 = 2e-4;

@@ -92,9 +92,15 @@ fn concat(sample: &mut Sample, x: &Value) -> Option<Value> {
     Some(Value { name: sample.op_with("Concat", &parts, &[("axis", (axis as i64).into())]), shape })
 }
 
-pub fn pad(sample: &mut Sample, x: &Value) -> Option<Value> {
-    let (rank, first) = (x.shape.len(), sample.pick([0, 2, 2]));
-    let mode = sample.pick(["constant", "constant", "constant", "edge", "reflect", "wrap"]);
+fn pad(sample: &mut Sample, x: &Value) -> Option<Value> {
+    pad_from(sample, x, 0)
+}
+
+/// Leaves the axes before `first` as they are.
+pub fn pad_from(sample: &mut Sample, x: &Value, first: usize) -> Option<Value> {
+    let rank = x.shape.len();
+    let mode = sample.pick(["edge", "reflect", "wrap"]);
+    let mode = sample.pick([mode, "constant", "constant", "constant"]);
     let mut amount = |axis: usize| match least(x.shape[axis]) {
         _ if axis < first => 0,
         0..3 => i64::from(mode == "constant" && sample.one_in(2)),
@@ -102,7 +108,7 @@ pub fn pad(sample: &mut Sample, x: &Value) -> Option<Value> {
     };
     let amounts: Vec<_> = (0..2 * rank).map(|position| amount(position % rank)).collect();
     let grown = |axis: usize| x.shape[axis].map(|size| (size as i64 + amounts[axis] + amounts[rank + axis]) as usize);
-    let fill = sample.pick([0.0, 0.0, 0.5]);
+    let fill = sample.pick([0.0, 0.0, 0.0, 0.5]);
     let (list, fill) = (sample.setting(&amounts), if mode == "constant" { sample.number(fill) } else { String::new() });
     let name = sample.op_with("Pad", &[&x.name, &list, &fill], &[("mode", mode.into())]);
     Some(Value { name, shape: (0..rank).map(grown).collect() })
