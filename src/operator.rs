@@ -1,4 +1,4 @@
-//! What it takes to give a model an operator of one's own, with [`Graph::register_operator`](crate::Graph::register_operator).
+//! Operators of one's own, for [`Graph::register_operator`](crate::Graph::register_operator).
 //!
 //! A [lowering](Implementation::lowering) states the operator in the engine's primitives, so it is fused and runs on
 //! tuned kernels. A [host function](Implementation::host) is any Rust code. A panic in either becomes an error.
