@@ -26,6 +26,9 @@ pub const MOVES: &[Move] = &[
     block,
 ];
 
+/// Layers that the planner may run together, a band of rows at a time.
+pub const IMAGE_MOVES: &[Move] = &[conv, conv, conv, conv, pool, pool, batch_norm, unary, binary, binary, reduce];
+
 /// A random window over the spatial axes of `x`: its kernel, its attributes, and the sizes that it gives.
 struct Window {
     kernel: Vec<usize>,

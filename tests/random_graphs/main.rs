@@ -17,7 +17,7 @@ use anakin::{Array, Net, Options, Result};
 use saber::{Context, ensure};
 use sample::{RUNS, Sample};
 
-const SEEDS: Range<u64> = 0..200;
+const SEEDS: Range<u64> = 0..150;
 const MOST_MOVES: u64 = 8;
 /// As a share of the largest element, or of 1. Sums in another order stay far below it, and a wrong element far above.
 const TOLERANCE: f32 = 2e-4;
@@ -39,7 +39,7 @@ fn random_graphs_keep_their_answers() {
 }
 
 fn fault(seed: u64, moves: u64) -> Option<String> {
-    let message = match catch_unwind(|| check(&Sample::new(seed, moves), 1 + seed as usize / 8 % 2)) {
+    let message = match catch_unwind(|| check(&Sample::new(seed, moves), 1 + (seed / MOST_MOVES) as usize % 3)) {
         Ok(result) => result.err()?.to_string(),
         Err(_) => "a panic".into(),
     };

@@ -11,7 +11,7 @@ use crate::{control, layers, movement, spelled};
 /// One net runs this many sets of input sizes.
 pub const RUNS: usize = 3;
 /// A value with more elements is not built upon, as the plain interpreter would take too long.
-const MOST_ELEMENTS: usize = 3000;
+const MOST_ELEMENTS: usize = 12_000;
 
 /// The size of an axis in each run.
 pub type Size = [usize; RUNS];
@@ -62,10 +62,15 @@ impl Sample {
         let mut sample = Self { sketch, random, inputs: Vec::new(), values: Vec::new(), depth: 0 };
         let rank = sample.pick([1, 2, 2, 3, 3, 4, 4, 4, 4, 5]);
         let shape: Vec<_> = (0..rank).map(|axis| sample.size(rank < 4 || axis == 1)).collect();
+        let is_image = sample.one_in(5);
+        let shape = if is_image { sample.image() } else { shape };
         let mut last = sample.fed(&shape);
         for _ in 0..moves {
             let x = if sample.one_in(5) { sample.any_value() } else { last };
-            last = sample.advance(&x);
+            last = match is_image && x.shape.len() == 4 {
+                true => sample.advance_by(layers::IMAGE_MOVES, &x),
+                false => sample.advance(&x),
+            };
         }
         sample.output(&last.name);
         while sample.one_in(2) {
@@ -108,6 +113,12 @@ impl Sample {
     pub fn size(&mut self, wide: bool) -> Size {
         let size = if wide && self.one_in(3) { self.pick([8, 9, 16, 17, 24, 33]) } else { self.random.usize(1..7) };
         if self.one_in(4) { [size, self.random.usize(1..8), self.pick([0, 1, 1, 2, 5])] } else { [size; RUNS] }
+    }
+
+    /// A shape with enough rows to be cut into bands.
+    fn image(&mut self) -> Vec<Size> {
+        let [images, channels] = [self.pick([1, 1, 2]), self.pick([3, 8, 16, 20])].map(|size| [size; RUNS]);
+        vec![images, channels, [(); RUNS].map(|()| self.random.usize(9..40)), [self.random.usize(5..20); RUNS]]
     }
 
     fn any_value(&mut self) -> Value {
@@ -186,8 +197,12 @@ impl Sample {
     pub fn advance(&mut self, x: &Value) -> Value {
         let moves = [layers::MOVES, movement::MOVES, spelled::MOVES, if self.depth < 2 { control::MOVES } else { &[] }]
             .concat();
+        self.advance_by(&moves, x)
+    }
+
+    fn advance_by(&mut self, moves: &[Move], x: &Value) -> Value {
         loop {
-            let (chosen, known) = (self.random.choice(&moves).unwrap(), self.values.len());
+            let (chosen, known) = (self.random.choice(moves).unwrap(), self.values.len());
             let is_small = |value: &Value| product(&value.shape).iter().all(|&count| count <= MOST_ELEMENTS);
             if let Some(value) =
                 chosen(self, x).filter(|value| is_small(value) || product(&value.shape) <= product(&x.shape))
