@@ -1,0 +1,92 @@
+//! Matrix products.
+
+mod einsum;
+
+use saber::{DataType, Primitive, Result, ensure, error};
+
+use super::table::Domain;
+use crate::build::Builder;
+use crate::graph::{Dim, Value};
+use crate::lower::{Lowered, Operator};
+
+pub(super) fn register(table: &mut Domain<'_>) {
+    table.add("Einsum", einsum::einsum);
+    table.add("Gemm", gemm);
+    table.add("GroupedMatMul", grouped_matmul);
+    table.add("MatMul", |op| {
+        let (a, b) = (op.input(0)?, op.input(1)?);
+        Ok(numpy_matmul(op, a, b)?)
+    });
+}
+
+/// The sizes of a tensor that must have `N` axes.
+pub(super) fn sizes_of<const N: usize>(graph: &Builder, x: Value) -> Result<[Dim; N]> {
+    graph.dims(x).try_into().map_err(|_| error!(Shape, "expected a tensor of {N} axes, found {}", graph.type_of(x)))
+}
+
+/// `x`, which must have these sizes. Where only the run knows them, it checks the number of elements.
+pub(super) fn with_sizes(graph: &mut Builder, x: Value, dims: &[Dim]) -> Result<Value> {
+    let found = graph.dims(x);
+    let fits = found.len() == dims.len() && !found.iter().zip(dims).any(|(found, dim)| found.differs(dim));
+    ensure!(fits, Shape, "expected a tensor of shape {dims:?}, found {found:?}");
+    graph.reshape(x, dims)
+}
+
+/// `x + addend`, if there is one.
+pub(super) fn plus(graph: &mut Builder, x: Value, addend: Option<Value>) -> Result<Value> {
+    addend.map_or(Ok(x), |addend| graph.map([x, addend], |[x, addend]| x + addend))
+}
+
+/// `x * factor`. Integers meet a fraction as floats.
+pub(super) fn times(graph: &mut Builder, x: Value, factor: f64) -> Result<Value> {
+    graph.map([x], |[x]| match x.dtype() {
+        _ if factor == 1.0 => x,
+        dtype if dtype.is_integer() && factor.fract() != 0.0 => (x.cast(DataType::F64) * factor).cast(dtype),
+        _ => x * factor,
+    })
+}
+
+/// A vector counts as a matrix of one row on the left, and of one column on the right.
+pub(super) fn numpy_matmul(graph: &mut Builder, a: Value, b: Value) -> Result<Value> {
+    let (is_row, is_column) = (graph.rank(a) == 1, graph.rank(b) == 1);
+    let a = if is_row { graph.unsqueeze(a, 0)? } else { a };
+    let b = if is_column { graph.unsqueeze(b, 1)? } else { b };
+    let product = graph.matmul(a, b)?;
+    let last = graph.rank(product) - 1;
+    let added: Vec<_> = [is_row.then_some(last - 1), is_column.then_some(last)].into_iter().flatten().collect();
+    graph.squeeze(product, &added)
+}
+
+/// An input that is a matrix, transposed if the named attribute says so.
+pub(super) fn matrix(op: &mut Operator<'_>, input: usize, transposed: &str) -> Lowered {
+    let x = op.input(input)?;
+    ensure!(op.rank(x) == 2, Shape, "input {input} must be a matrix, not {}", op.type_of(x));
+    Ok(if op.attr_or(transposed, false)? { op.transpose(x, [1, 0])? } else { x })
+}
+
+/// `alpha * a × b + beta * c`
+fn gemm(op: &mut Operator<'_>) -> Lowered {
+    let (a, b) = (matrix(op, 0, "transA")?, matrix(op, 1, "transB")?);
+    let (alpha, beta) = (op.attr_or("alpha", 1.0)?, op.attr_or("beta", 1.0)?);
+    // Before opset 7 this only said whether `c` may be smaller than the product.
+    op.ignore(&["broadcast"]);
+    let product = op.matmul(a, b)?;
+    let (dims, product) = (op.dims(product), times(op, product, alpha)?);
+    let c = op.optional(2)?.filter(|_| beta != 0.0).map(|c| times(op, c, beta)).transpose()?;
+    let sum = plus(op, product, c)?;
+    Ok(with_sizes(op, sum, &dims)?)
+}
+
+/// Multiplies by every group, whose weights are then packed only once, and picks the results that each row selects.
+fn grouped_matmul(op: &mut Operator<'_>) -> Lowered {
+    let (x, weights, selected) = (op.input(0)?, op.input(1)?, op.input(2)?);
+    let ([rows, _], [groups, _, _], [_, count]) = (sizes_of(op, x)?, sizes_of(op, weights)?, sizes_of(op, selected)?);
+    let weights = if op.attr_or("transB", false)? { op.transpose(weights, [0, 2, 1])? } else { weights };
+    let products = op.matmul(x, weights)?;
+    let products = op.transpose(products, [1, 0, 2])?;
+    let [_, _, columns] = sizes_of(op, products)?;
+    let bias = op.optional(3)?.map(|bias| with_sizes(op, bias, &[groups, columns])).transpose()?;
+    let (products, selected) = (plus(op, products, bias)?, with_sizes(op, selected, &[rows, count])?);
+    let selected = op.with_trailing_axes(selected, 1)?;
+    Ok(op.compute(Primitive::Gather { axes: vec![1] }, &[products, selected])?)
+}

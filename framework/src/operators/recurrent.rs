@@ -1,5 +1,0 @@
-//! A family of operators.
-
-use super::table::Domain;
-
-pub(super) fn register(_: &mut Domain<'_>) {}
