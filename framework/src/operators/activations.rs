@@ -34,7 +34,7 @@ pub(super) fn register(table: &mut Domain<'_>) {
 }
 
 /// `function` of the first input, computed in a type that does not round the function's coefficients.
-fn activate(op: &mut Operator<'_>, function: impl FnOnce(Scalar<'_>) -> Scalar<'_>) -> Lowered {
+pub(super) fn activate(op: &mut Operator<'_>, function: impl FnOnce(Scalar<'_>) -> Scalar<'_>) -> Lowered {
     op.elementwise(|[x]| function(x.cast(real_type(x.dtype()))).cast(x.dtype()))
 }
 

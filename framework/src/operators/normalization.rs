@@ -48,7 +48,7 @@ pub(super) fn along_axis(
 }
 
 /// Applies `formula` with `axis` and those after it merged into one.
-fn along_axes_from(
+pub(super) fn along_axes_from(
     builder: &mut Builder,
     x: Value,
     axis: usize,
@@ -118,7 +118,7 @@ fn stashed_input(op: &mut Operator<'_>) -> Lowered<(Value, DataType)> {
 }
 
 /// Only a centred norm has a bias, and a mean among its outputs.
-fn norm_of_last_axes(op: &mut Operator<'_>, centred: bool) -> Lowered<Vec<Value>> {
+pub(super) fn norm_of_last_axes(op: &mut Operator<'_>, centred: bool) -> Lowered<Vec<Value>> {
     let ((x, stash), scale) = (stashed_input(op)?, op.input(1)?);
     let bias = if centred { op.optional(2)? } else { None };
     let norm = LayerNorm { axis: op.axis_of(x, -1)?, centred, epsilon: op.attr_or("epsilon", EPSILON)? };

@@ -10,10 +10,7 @@ use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
-    table.add("AveragePool", |op| {
-        let pooling = if op.attr_or("count_include_pad", false)? { Pooling::PaddedMean } else { Pooling::Mean };
-        pool(op, op.input(0)?, pooling)
-    });
+    table.add("AveragePool", |op| average_pool(op, op.input(0)?));
     table.add("GlobalAveragePool", |op| global_pool(op, op.input(0)?, Reduction::Mean));
     table.add("GlobalLpPool", |op| lp_norm(op, |op, powers| global_pool(op, powers, Reduction::Sum)));
     table.add("GlobalMaxPool", |op| global_pool(op, op.input(0)?, Reduction::Max));
@@ -34,7 +31,11 @@ fn pool(op: &mut Operator<'_>, x: Value, pooling: Pooling) -> Lowered {
     Ok(op.pool(x, window, pooling)?)
 }
 
-fn global_pool(op: &mut Operator<'_>, x: Value, reduction: Reduction) -> Lowered {
+pub(super) fn average_pool(op: &mut Operator<'_>, x: Value) -> Lowered {
+    pool(op, x, if op.attr_or("count_include_pad", false)? { Pooling::PaddedMean } else { Pooling::Mean })
+}
+
+pub(super) fn global_pool(op: &mut Operator<'_>, x: Value, reduction: Reduction) -> Lowered {
     ensure!(op.rank(x) >= 2, Shape, "the input needs a batch and channels, but is {}", op.type_of(x));
     let spatial: Vec<_> = (2..op.rank(x)).collect();
     Ok(op.reduce(x, reduction, &spatial)?)

@@ -6,7 +6,8 @@ use super::scores::scale;
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::{sizes_of, with_sizes};
+use crate::operators::products::{sizes_of};
+use crate::operators::windows::with_sizes;
 use crate::operators::recurrent::scan::{Step, scan};
 
 /// For each token: `S *= exp(decay)`, then `S += k ⊗ beta * (v - kᵀS)`, and the output is `scale * qᵀS`.
@@ -30,7 +31,7 @@ pub(super) fn linear_attention(op: &mut Operator<'_>) -> Lowered<Vec<Value>> {
     let rows = |graph: &mut Builder, x: Value, heads: usize, size: Option<&Dim>| {
         let [_, _, width] = sizes_of(graph, x)?;
         let size = size.cloned().unwrap_or_else(|| &width / heads);
-        let x = with_sizes(graph, x, &[batch.clone(), tokens.clone(), width])?;
+        let x = with_sizes(graph, "operand", x, &[batch.clone(), tokens.clone(), width])?;
         let x = graph.cast(x, DataType::F32)?;
         let apart = [batch.clone(), tokens.clone(), key_heads.into(), (heads / key_heads).into(), 1.into(), size];
         let x = graph.reshape(x, apart)?;
@@ -54,7 +55,7 @@ pub(super) fn linear_attention(op: &mut Operator<'_>) -> Lowered<Vec<Value>> {
     let (dtype, state_dtype) = (op.dtype(query), op.dtype(past.unwrap_or(query)));
     let state_dims = [batch.clone(), value_heads.into(), key_size.clone(), value_size.clone()];
     let state = match past {
-        Some(past) => with_sizes(op, past, &state_dims).and_then(|past| op.cast(past, DataType::F32))?,
+        Some(past) => with_sizes(op, "past state", past, &state_dims).and_then(|past| op.cast(past, DataType::F32))?,
         None => op.scalar(DataType::F32, 0).and_then(|zero| op.expand(zero, state_dims.clone()))?,
     };
     let sharing = [batch.clone(), key_heads.into(), (value_heads / key_heads).into()];

@@ -8,7 +8,8 @@ pub(super) mod scores;
 use saber::{DataType, Result, bail, ensure};
 
 use self::scores::{Attention, Stage};
-use super::products::{sizes_of, with_sizes};
+use super::products::{sizes_of};
+use super::windows::with_sizes;
 use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
@@ -39,7 +40,7 @@ fn attention(op: &mut Operator<'_>) -> Lowered<Vec<Value>> {
     }
     let mut offset = op.size(past)?;
     if let Some(lengths) = lengths {
-        let lengths = with_sizes(op, lengths, &[batch])?;
+        let lengths = with_sizes(op, "lengths", lengths, &[batch])?;
         let (lengths, rows) = (op.with_trailing_axes(lengths, 3)?, op.size(rows)?);
         attention.masks.push(scores::keys_before(op, lengths, &total)?);
         offset = op.map([lengths, rows], |[length, rows]| length - rows)?;

@@ -5,7 +5,8 @@ use saber::{DataType, Result, ensure};
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::Operator;
-use crate::operators::products::{sizes_of, with_sizes};
+use crate::operators::products::{sizes_of};
+use crate::operators::windows::with_sizes;
 
 /// How far the scores are taken.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -120,7 +121,7 @@ impl Attention {
     /// Keys or values, to broadcast over the query heads that share them.
     fn shared(&self, graph: &mut Builder, x: Value) -> Result<Value> {
         let ([batch, _, _, keys], [.., size]) = (self.dims.clone(), sizes_of::<4>(graph, x)?);
-        let x = with_sizes(graph, x, &[batch, self.groups[0].clone(), keys, size])?;
+        let x = with_sizes(graph, "operand", x, &[batch, self.groups[0].clone(), keys, size])?;
         let x = graph.cast(x, self.precision)?;
         graph.unsqueeze(x, 2)
     }

@@ -2,10 +2,10 @@
 
 use saber::{Primitive, Reduction, Result, ensure, error};
 
-use super::with_sizes;
 use crate::build::Builder;
 use crate::graph::{Dim, Value, broadcast};
 use crate::lower::{Lowered, Operator};
+use crate::operators::windows::with_sizes;
 
 /// The name of an axis. The order is that of an output which the equation leaves out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,7 +94,7 @@ impl Labelled {
         for second in (0..self.labels.len()).rev() {
             let Some(first) = self.axis(&self.labels[second]).filter(|&first| first != second) else { continue };
             let dims = self.sizes(graph, &self.labels);
-            let square = with_sizes(graph, self.value, &dims)?;
+            let square = with_sizes(graph, "operand of a diagonal", self.value, &dims)?;
             let mut along_first = vec![Dim::from(1); dims.len()];
             along_first[first] = dims[first].clone();
             let positions = graph.iota(&dims[first], 0)?;

@@ -5,6 +5,7 @@ mod einsum;
 use saber::{DataType, Primitive, Result, ensure, error};
 
 use super::table::Domain;
+use super::windows::with_sizes;
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
@@ -22,14 +23,6 @@ pub(super) fn register(table: &mut Domain<'_>) {
 /// The sizes of a tensor that must have `N` axes.
 pub(super) fn sizes_of<const N: usize>(graph: &Builder, x: Value) -> Result<[Dim; N]> {
     graph.dims(x).try_into().map_err(|_| error!(Shape, "expected a tensor of {N} axes, found {}", graph.type_of(x)))
-}
-
-/// `x`, which must have these sizes. Where only the run knows them, it checks the number of elements.
-pub(super) fn with_sizes(graph: &mut Builder, x: Value, dims: &[Dim]) -> Result<Value> {
-    let found = graph.dims(x);
-    let fits = found.len() == dims.len() && !found.iter().zip(dims).any(|(found, dim)| found.differs(dim));
-    ensure!(fits, Shape, "expected a tensor of shape {dims:?}, found {found:?}");
-    graph.reshape(x, dims)
 }
 
 /// `x + addend`, if there is one.
@@ -57,36 +50,43 @@ pub(super) fn numpy_matmul(graph: &mut Builder, a: Value, b: Value) -> Result<Va
     graph.squeeze(product, &added)
 }
 
-/// An input that is a matrix, transposed if the named attribute says so.
-pub(super) fn matrix(op: &mut Operator<'_>, input: usize, transposed: &str) -> Lowered {
+/// `x` with its last two axes swapped, if it has two and the attribute `switch` says so.
+pub(super) fn transposed_if(op: &mut Operator<'_>, x: Value, switch: &str) -> Lowered {
+    let rank = op.rank(x);
+    Ok(if op.attr_or(switch, false)? && rank > 1 { op.move_axis(x, rank - 1, rank - 2)? } else { x })
+}
+
+/// An input that is a matrix, transposed if the attribute `switch` says so.
+pub(super) fn matrix(op: &mut Operator<'_>, input: usize, switch: &str) -> Lowered {
     let x = op.input(input)?;
     ensure!(op.rank(x) == 2, Shape, "input {input} must be a matrix, not {}", op.type_of(x));
-    Ok(if op.attr_or(transposed, false)? { op.transpose(x, [1, 0])? } else { x })
+    transposed_if(op, x, switch)
 }
 
 /// `alpha * a × b + beta * c`
 fn gemm(op: &mut Operator<'_>) -> Lowered {
-    let (a, b) = (matrix(op, 0, "transA")?, matrix(op, 1, "transB")?);
+    let a = if op.version() < 29 { matrix(op, 0, "transA")? } else { transposed_if(op, op.input(0)?, "transA")? };
+    let b = matrix(op, 1, "transB")?;
     let (alpha, beta) = (op.attr_or("alpha", 1.0)?, op.attr_or("beta", 1.0)?);
     // Before opset 7 this only said whether `c` may be smaller than the product.
     op.ignore(&["broadcast"]);
-    let product = op.matmul(a, b)?;
+    let product = numpy_matmul(op, a, b)?;
     let (dims, product) = (op.dims(product), times(op, product, alpha)?);
     let c = op.optional(2)?.filter(|_| beta != 0.0).map(|c| times(op, c, beta)).transpose()?;
     let sum = plus(op, product, c)?;
-    Ok(with_sizes(op, sum, &dims)?)
+    Ok(with_sizes(op, "sum with C", sum, &dims)?)
 }
 
 /// Multiplies by every group, whose weights are then packed only once, and picks the results that each row selects.
 fn grouped_matmul(op: &mut Operator<'_>) -> Lowered {
     let (x, weights, selected) = (op.input(0)?, op.input(1)?, op.input(2)?);
     let ([rows, _], [groups, _, _], [_, count]) = (sizes_of(op, x)?, sizes_of(op, weights)?, sizes_of(op, selected)?);
-    let weights = if op.attr_or("transB", false)? { op.transpose(weights, [0, 2, 1])? } else { weights };
+    let weights = transposed_if(op, weights, "transB")?;
     let products = op.matmul(x, weights)?;
     let products = op.transpose(products, [1, 0, 2])?;
     let [_, _, columns] = sizes_of(op, products)?;
-    let bias = op.optional(3)?.map(|bias| with_sizes(op, bias, &[groups, columns])).transpose()?;
-    let (products, selected) = (plus(op, products, bias)?, with_sizes(op, selected, &[rows, count])?);
+    let bias = op.optional(3)?.map(|bias| with_sizes(op, "bias", bias, &[groups, columns])).transpose()?;
+    let (products, selected) = (plus(op, products, bias)?, with_sizes(op, "group indices", selected, &[rows, count])?);
     let selected = op.with_trailing_axes(selected, 1)?;
     Ok(op.compute(Primitive::Gather { axes: vec![1] }, &[products, selected])?)
 }

@@ -9,8 +9,8 @@ use super::grid::{centred, quantize_to_fit};
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::{numpy_matmul, plus, with_sizes};
-use crate::operators::windows;
+use crate::operators::products::{numpy_matmul, plus};
+use crate::operators::windows::{self, with_sizes};
 
 /// `255 * 255 * 256` is less than `2^24`.
 const EXACT_DEPTH: usize = 256;
@@ -20,7 +20,8 @@ const BASE: usize = 1 << 12;
 /// Codes, and their zero point.
 pub type Codes = (Value, Option<Value>);
 
-fn centred_bytes(graph: &mut Builder, (codes, zero): Codes) -> Result<Value> {
+/// The codes less their zero point, as `f32`.
+pub fn centred_bytes(graph: &mut Builder, (codes, zero): Codes) -> Result<Value> {
     let dtype = graph.dtype(codes);
     ensure!(dtype.size() == 1, Type, "expected codes of 8 bits, found {dtype}");
     ensure!(zero.is_none_or(|zero| graph.dtype(zero) == dtype), Type, "the zero point must be {dtype}");
@@ -105,7 +106,7 @@ fn of_each_group(graph: &mut Builder, x: Value, [groups, channels]: [usize; 2], 
 fn with_size(graph: &mut Builder, x: Value, axis: usize, size: impl Into<Dim>) -> Result<Value> {
     let mut dims = graph.dims(x);
     dims[axis] = size.into();
-    with_sizes(graph, x, &dims)
+    with_sizes(graph, "operand", x, &dims)
 }
 
 /// One or more spans of about equal size that cover `length`.

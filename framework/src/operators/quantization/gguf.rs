@@ -5,7 +5,7 @@ use saber::{Array, DataType, Result, element_count, ensure, error};
 
 use crate::graph::Type;
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::with_sizes;
+use crate::operators::windows::with_sizes;
 use crate::operators::table::Domain;
 
 /// The values of the non-linear 4-bit codes.
@@ -78,7 +78,7 @@ pub(super) fn register(table: &mut Domain<'_>) {
 fn dequantize_packed(op: &mut Operator<'_>) -> Lowered {
     let (x, format, shape) = (op.input(0)?, Format::named(op.attr("format")?)?, op.attr::<Vec<usize>>("shape")?);
     let (dtype, bytes) = (op.attr_or("output_dtype", DataType::F32)?, format.bytes(&shape)?);
-    let x = with_sizes(op, x, &[bytes.into()])?;
+    let x = with_sizes(op, "operand", x, &[bytes.into()])?;
     let y = match op.as_weight(x).cloned() {
         Some(blocks) => op.weight(Weight::lazy(DataType::F32, &shape, Packed { format, blocks })),
         None => {

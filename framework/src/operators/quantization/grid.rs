@@ -6,7 +6,7 @@ use saber::{Reduction, Result, Scalar, ensure};
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::with_sizes;
+use crate::operators::windows::with_sizes;
 
 /// A scale and a zero point, which broadcast to the codes.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ fn zero_or_default(graph: &mut Builder, zero: Option<Value>) -> Result<Value> {
 }
 
 /// `codes - zero`, as `f32`.
-pub fn centred(graph: &mut Builder, codes: Value, zero: Option<Value>) -> Result<Value> {
+pub(super) fn centred(graph: &mut Builder, codes: Value, zero: Option<Value>) -> Result<Value> {
     let zero = zero_or_default(graph, zero)?;
     graph.map([codes, zero], |[code, zero]| code.cast(F32) - zero.cast(F32))
 }
@@ -92,7 +92,7 @@ pub fn quantize_to_fit(graph: &mut Builder, x: Value) -> Result<[Value; 3]> {
     let (low, high) = (low?, high?);
     let scale = graph.map([low, high], |[low, high]| {
         let range = high.max(0.0) - low.min(0.0);
-        range.eq(0.0).select(range.constant(1.0), range) / 255.0
+        range.eq(0.0).select(range.constant(1.0), range / 255.0)
     })?;
     let steps = graph.map([low, scale], |[low, scale]| -low.min(0.0) / scale)?;
     let zero = encode(graph, steps, None, DataType::U8, true)?;
@@ -113,7 +113,7 @@ pub fn along_axis(graph: &mut Builder, parameter: Value, trailing: usize) -> Res
 pub fn over_blocks(graph: &mut Builder, parameter: Value, dims: &[Dim], axis: usize, block: usize) -> Result<Value> {
     let mut blocks = dims.to_vec();
     blocks[axis] = dims[axis].div_ceil(block);
-    let (parameter, positions) = (with_sizes(graph, parameter, &blocks)?, graph.iota(&dims[axis], 0)?);
+    let (parameter, positions) = (with_sizes(graph, "scales and zero points", parameter, &blocks)?, graph.iota(&dims[axis], 0)?);
     let owners = graph.map([positions], |[position]| position / block)?;
     graph.take(parameter, owners, axis)
 }

@@ -72,7 +72,7 @@ fn dynamic_quantize_linear(op: &mut Operator<'_>) -> Lowered<[Value; 3]> {
 }
 
 /// A vector of parameters of a left operand has one for each row.
-pub(super) fn by_row(graph: &mut Builder, parameter: Value) -> Result<Value> {
+fn by_row(graph: &mut Builder, parameter: Value) -> Result<Value> {
     if graph.rank(parameter) == 1 { grid::along_axis(graph, parameter, 1) } else { Ok(parameter) }
 }
 

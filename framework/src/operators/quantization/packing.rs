@@ -5,7 +5,7 @@ use saber::{Array, DataType, Reduction, Result, bail, ensure, error};
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::with_sizes;
+use crate::operators::windows::with_sizes;
 
 /// Numbers of `digits` digits, the least significant first.
 #[derive(Clone, Copy)]
@@ -81,7 +81,7 @@ pub(super) fn unpack(op: &mut Operator<'_>) -> Lowered {
     let used_bits = count.as_size()?.div_ceil(group.digits) * group_bits.digits;
     let mut dims = op.dims(x);
     dims[axis] = used_bits.div_ceil(word.digits);
-    let words = with_sizes(op, x, &dims)?;
+    let words = with_sizes(op, "operand", x, &dims)?;
     let words = op.move_axis(words, axis, last)?;
     let bits = word.split(op, words)?;
     let bits = op.slice(bits, last, Span::new(0, used_bits))?;

@@ -2,6 +2,8 @@
 
 use saber::{Result, Scalar, bail};
 
+use crate::operators::activations::softplus;
+
 type Formula = for<'a> fn(Scalar<'a>, f64, f64) -> Scalar<'a>;
 
 /// A function of one number, with its alpha and beta.
@@ -19,7 +21,7 @@ impl Activation {
             "tanh" => (&[], |x, _, _| x.tanh()),
             "sigmoid" => (&[], |x, _, _| x.sigmoid()),
             "softsign" => (&[], |x, _, _| x / (x.abs() + 1.0)),
-            "softplus" => (&[], |x, _, _| x.max(0.0) + (-x.abs()).exp().log1p()),
+            "softplus" => (&[], |x, _, _| softplus(x)),
             "leakyrelu" => (&[0.01], |x, alpha, _| x.lt(0.0).select(x * alpha, x)),
             "thresholdedrelu" => (&[1.0], |x, alpha, _| x.gt(alpha).select(x, 0.0)),
             "elu" => (&[1.0], |x, alpha, _| x.lt(0.0).select(x.expm1() * alpha, x)),

@@ -10,7 +10,8 @@ use self::activation::Activation;
 pub(super) use self::cell::Kind;
 use self::cell::{Cell, Recurrence, project};
 use self::scan::scan;
-use super::products::{plus, sizes_of, with_sizes};
+use super::products::{plus, sizes_of};
+use super::windows::with_sizes;
 use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
@@ -118,12 +119,12 @@ impl Layer {
         let ([steps, batch, _], width) = (sizes_of(op, x)?, Dim::from(hidden) * kind.gates());
         for weights in &mut weights {
             let [_, depth, _] = sizes_of(op, weights.values)?;
-            weights.values = with_sizes(op, weights.values, &[directions.into(), depth, width.clone()])?;
+            weights.values = with_sizes(op, "weights", weights.values, &[directions.into(), depth, width.clone()])?;
         }
         let mut vectors = |position: usize, size: Dim| -> Lowered<Option<Value>> {
             let Some(vectors) = op.optional(position)? else { return Ok(None) };
             let vectors = widened(op, vectors)?;
-            Ok(Some(with_sizes(op, vectors, &[directions.into(), size])?))
+            Ok(Some(with_sizes(op, "biases and peepholes", vectors, &[directions.into(), size])?))
         };
         let is_lstm = matches!(kind, Kind::Lstm { .. });
         let (bias, peepholes) = (vectors(3, width * 2)?, if is_lstm { vectors(7, Dim::from(hidden) * 3)? } else { None });
@@ -132,12 +133,12 @@ impl Layer {
         let mut initial = Vec::new();
         for position in 5..=5 + usize::from(is_lstm) {
             initial.push(match op.optional(position)? {
-                Some(state) => batch_second(op, state).and_then(|state| with_sizes(op, state, &state_dims))?,
+                Some(state) => batch_second(op, state).and_then(|state| with_sizes(op, "initial state", state, &state_dims))?,
                 None => op.scalar(dtype, 0).and_then(|zero| op.expand(zero, state_dims.clone()))?,
             });
         }
         let inside = op.optional(4)?.map(|lengths| {
-            let lengths = with_sizes(op, lengths, &[batch])?;
+            let lengths = with_sizes(op, "lengths", lengths, &[batch])?;
             let operands = [op.iota(steps, 2)?, op.with_trailing_axes(lengths, 1)?];
             op.map(operands, |[step, length]| step.lt(length.cast(DataType::I64)))
         });
