@@ -34,7 +34,7 @@ fn span(size: &Dim, start: &Dim, end: &Dim, step: i64) -> Span {
         _ => (bound + bound.below(0) * size).at_least(low).at_most(&last),
     };
     let start = clamped(start, &0.into());
-    let end = if step < 0 && end.is(i64::MAX) { first } else { clamped(end, &first) };
+    let end = if step < 0 { end.equals(i64::MAX).select(&first, clamped(end, &first)) } else { clamped(end, &first) };
     let size = ((end - &start) * step.signum()).div_ceil(Dim::from(step).abs()).at_least(0);
     Span { start, size, step }
 }
@@ -68,4 +68,13 @@ pub(in crate::operators) fn cut(graph: &mut Builder, x: Value, axis: usize, leng
     ensure!(!size.differs(&end), Shape, "parts of {lengths:?} do not add up to an axis of {size:?}");
     let x = expect_size(graph, x, axis, &end)?;
     spans.into_iter().map(|span| graph.slice(x, axis, span)).collect()
+}
+
+/// `length` neighbours from `start` on. A run fails if they leave an axis of `size`, as the room on one side of them
+/// is then no size.
+pub(in crate::operators) fn checked_span(start: &Dim, length: &Dim, size: &Dim) -> Result<Span> {
+    let after = size - start - length;
+    let inside = [start, &after].iter().all(|room| room.known().is_none_or(|room| room >= 0));
+    ensure!(inside, Shape, "{length:?} positions from {start:?} on are out of range for an axis of size {size:?}");
+    Ok(Span::new(start.as_size()? + after.as_size()? - after, length))
 }
