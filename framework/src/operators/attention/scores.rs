@@ -5,7 +5,7 @@ use saber::{DataType, Result, ensure};
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::Operator;
-use crate::operators::products::{sizes_of};
+use crate::operators::products::sizes_of;
 use crate::operators::windows::with_sizes;
 
 /// How far the scores are taken.

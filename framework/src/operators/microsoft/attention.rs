@@ -115,7 +115,7 @@ fn visible_keys(op: &mut Operator<'_>, mask: Value, keys: Value) -> Lowered {
     let ([batch, _, total, _], dims) = (sizes_of(op, keys)?, op.dims(mask));
     let per_query = match &dims[..] {
         [count] => {
-            let per_sequence = op.fixed(&(count / &batch))?;
+            let per_sequence = if *count == batch { 1 } else { op.fixed(&(count / &batch))? };
             ensure!(matches!(per_sequence, 1 | 2), Unsupported, "a mask of {count:?} positions is not supported");
             let bounds = op.reshape(mask, [per_sequence.into(), batch, 1.into(), 1.into()])?;
             let bounds = op.move_axis(bounds, 0, 1)?;

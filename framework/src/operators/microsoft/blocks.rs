@@ -77,7 +77,8 @@ fn matmul_n_bits(op: &mut Operator<'_>) -> Lowered {
 fn gather_block_quantized(op: &mut Operator<'_>) -> Lowered {
     let (data, indices, grid) = (op.input(0)?, op.input(1)?, Grid::read(op, 2, 3)?);
     let (rank, bits, block) = (op.rank(data), bits(op)?, op.attr_or("block_size", 128_usize)?);
-    let (gathered, blocked) = (axis(op.attr_or("gather_axis", 0)?, rank)?, axis(op.attr_or("quantize_axis", 1)?, rank)?);
+    let (gathered, blocked) =
+        (axis(op.attr_or("gather_axis", 0)?, rank)?, axis(op.attr_or("quantize_axis", 1)?, rank)?);
     let packed = op.dtype(data) == DataType::U8;
     let usual = block > 0 && gathered != blocked && (!packed || blocked == rank - 1);
     ensure!(usual, Unsupported, "this gather_axis, quantize_axis and block_size are not supported together");

@@ -71,7 +71,7 @@ fn appended(graph: &mut Builder, cache: Option<Value>, new: Value, past: Value, 
     let zeros = graph.expand(zero, [batch, heads, 1.into(), size])?;
     let rows = graph.concat(&cache.into_iter().chain([new, zeros]).collect::<Vec<_>>(), 2)?;
     let operands = [graph.iota(cached.at_least(longest), 1)?, past, graph.size(cached)?, graph.size(tokens)?];
-    let sources =
-        graph.map(operands, |[row, past, cached, tokens]| row.lt(past).select(row, cached + (row - past).min(tokens)))?;
+    let sources = graph
+        .map(operands, |[row, past, cached, tokens]| row.lt(past).select(row, cached + (row - past).min(tokens)))?;
     graph.compute(Primitive::Gather { axes: vec![2] }, &[rows, sources])
 }

@@ -73,7 +73,11 @@ fn pool(op: &mut Operator<'_>, formula: fn(&mut Operator<'_>, Value) -> Lowered)
 
 fn softmax(op: &mut Operator<'_>, x: Value) -> Lowered {
     let (axis, merges) = (op.axis_of(x, -1)?, op.attr::<i64>("opset")? < 13);
-    Ok(if merges { along_axes_from(op, x, axis, Builder::softmax)? } else { along_axis(op, x, axis, Builder::softmax)? })
+    Ok(if merges {
+        along_axes_from(op, x, axis, Builder::softmax)?
+    } else {
+        along_axis(op, x, axis, Builder::softmax)?
+    })
 }
 
 fn choose(op: &mut Operator<'_>) -> Lowered {

@@ -49,7 +49,8 @@ pub(super) fn einsum(op: &mut Operator<'_>) -> Lowered {
 
 /// The labels of a term in which `...` stands for `elided` axes.
 fn parse(term: &str, elided: usize) -> Result<Vec<Label>> {
-    let (before, elided, after) = term.split_once("...").map_or((term, 0, ""), |(before, after)| (before, elided, after));
+    let (before, elided, after) =
+        term.split_once("...").map_or((term, 0, ""), |(before, after)| (before, elided, after));
     let only_letters = before.chars().chain(after.chars()).all(|letter| letter.is_ascii_alphabetic());
     ensure!(only_letters, Model, "the term {term:?} may hold only letters and one \"...\"");
     let middle = (-(elided as isize)..0).map(Label::Elided);

@@ -44,8 +44,15 @@ impl Grid {
     }
 
     /// The nearest codes to `sums + bias`, which count in units of the product of two `scales`.
-    pub fn requantize(self, graph: &mut Builder, sums: Value, bias: Option<Value>, scales: [Value; 2]) -> Result<Value> {
-        let factor = graph.map([scales[0], scales[1], self.scale], |[a, b, y]| a.cast(F32) * b.cast(F32) / y.cast(F32))?;
+    pub fn requantize(
+        self,
+        graph: &mut Builder,
+        sums: Value,
+        bias: Option<Value>,
+        scales: [Value; 2],
+    ) -> Result<Value> {
+        let factor =
+            graph.map([scales[0], scales[1], self.scale], |[a, b, y]| a.cast(F32) * b.cast(F32) / y.cast(F32))?;
         let dtype = self.zero.map_or(DataType::U8, |zero| graph.dtype(zero));
         let (bias, zero) = (zero_or_default(graph, bias)?, zero_or_default(graph, self.zero)?);
         // As one map, so that no pass moves the factor into the weights, whose sums would then be rounded.
@@ -66,7 +73,13 @@ pub(super) fn centred(graph: &mut Builder, codes: Value, zero: Option<Value>) ->
 }
 
 /// The nearest codes to so many `steps` from `zero`. Only 8-bit floats may overflow, unless they `saturate`.
-pub fn encode(graph: &mut Builder, steps: Value, zero: Option<Value>, dtype: DataType, saturate: bool) -> Result<Value> {
+pub fn encode(
+    graph: &mut Builder,
+    steps: Value,
+    zero: Option<Value>,
+    dtype: DataType,
+    saturate: bool,
+) -> Result<Value> {
     ensure!(matches!(dtype.size(), 1 | 2) || dtype == DataType::I32, Type, "cannot quantize to {dtype}");
     let zero = zero_or_default(graph, zero)?;
     graph.map([steps, zero], |[steps, zero]| nearest_code(steps, zero, dtype, saturate))
@@ -113,7 +126,8 @@ pub fn along_axis(graph: &mut Builder, parameter: Value, trailing: usize) -> Res
 pub fn over_blocks(graph: &mut Builder, parameter: Value, dims: &[Dim], axis: usize, block: usize) -> Result<Value> {
     let mut blocks = dims.to_vec();
     blocks[axis] = dims[axis].div_ceil(block);
-    let (parameter, positions) = (with_sizes(graph, "scales and zero points", parameter, &blocks)?, graph.iota(&dims[axis], 0)?);
+    let (parameter, positions) =
+        (with_sizes(graph, "scales and zero points", parameter, &blocks)?, graph.iota(&dims[axis], 0)?);
     let owners = graph.map([positions], |[position]| position / block)?;
     graph.take(parameter, owners, axis)
 }

@@ -43,7 +43,8 @@ impl Numeral {
     fn split(self, graph: &mut Builder, x: Value) -> Result<Value> {
         let (mut dims, last) = (graph.dims(x), graph.rank(x) - 1);
         let operands = [graph.with_trailing_axes(x, 1)?, self.place_values(graph)?];
-        let digits = graph.map(operands, |[x, place]| (x.cast(DataType::U64) / place % self.radix).cast(DataType::U8))?;
+        let digits =
+            graph.map(operands, |[x, place]| (x.cast(DataType::U64) / place % self.radix).cast(DataType::U8))?;
         dims[last] = &dims[last] * self.digits;
         graph.reshape(digits, dims)
     }
@@ -52,7 +53,8 @@ impl Numeral {
 /// A group as codes and as bits, and a word of type `word` as bits.
 fn numerals(op: &Operator<'_>, word: DataType) -> Result<[Numeral; 3]> {
     ensure!(matches!(word, DataType::U8 | DataType::U32), Type, "words must be u8 or u32, not {word}");
-    let settings: [Option<usize>; 3] = [op.optional_attr("bits")?, op.optional_attr("radix")?, op.optional_attr("group_size")?];
+    let settings: [Option<usize>; 3] =
+        [op.optional_attr("bits")?, op.optional_attr("radix")?, op.optional_attr("group_size")?];
     let group = match settings {
         [Some(bits @ 1..=8), None, None] => Numeral { radix: 1 << bits, digits: 1 },
         [None, Some(radix @ 2..=256), Some(digits @ 1..64)] => Numeral { radix: radix as u64, digits },

@@ -31,7 +31,8 @@ impl Activation {
             "clip" => (&[f64::NEG_INFINITY, f64::INFINITY], |x, low, high| x.clamp(low, high)),
             _ => bail!(Unsupported, "the activation {name:?} is not supported"),
         };
-        let parameters = [0, 1].map(|which| defaults.get(which).map_or(0.0, |&usual| parameter(which).unwrap_or(usual)));
+        let parameters =
+            [0, 1].map(|which| defaults.get(which).map_or(0.0, |&usual| parameter(which).unwrap_or(usual)));
         Ok(Self { formula, parameters })
     }
 

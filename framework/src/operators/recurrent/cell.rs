@@ -116,7 +116,8 @@ impl Cell<'_> {
             forget * cell + input * self.activate(1, new)
         })?;
         let output = peep(graph, output, 1, cell)?;
-        let state = graph.map([output, cell], |[output, cell]| self.activate(0, output) * self.activations[2].of(cell))?;
+        let state =
+            graph.map([output, cell], |[output, cell]| self.activate(0, output) * self.activations[2].of(cell))?;
         Ok(vec![state, cell])
     }
 

@@ -11,15 +11,16 @@ pub(super) use self::cell::Kind;
 use self::cell::{Cell, Recurrence, project};
 use self::scan::scan;
 use super::products::{plus, sizes_of};
-use super::windows::with_sizes;
 use super::table::Domain;
+use super::windows::with_sizes;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("RNN", |op| float_layer(op, Kind::Plain));
-    table.add("GRU", |op| float_layer(op, Kind::Gru { linear_before_reset: op.attr_or("linear_before_reset", false)? }));
+    table
+        .add("GRU", |op| float_layer(op, Kind::Gru { linear_before_reset: op.attr_or("linear_before_reset", false)? }));
     table.add("LSTM", |op| float_layer(op, Kind::Lstm { input_forget: op.attr_or("input_forget", false)? }));
 }
 
@@ -127,13 +128,16 @@ impl Layer {
             Ok(Some(with_sizes(op, "biases and peepholes", vectors, &[directions.into(), size])?))
         };
         let is_lstm = matches!(kind, Kind::Lstm { .. });
-        let (bias, peepholes) = (vectors(3, width * 2)?, if is_lstm { vectors(7, Dim::from(hidden) * 3)? } else { None });
+        let (bias, peepholes) =
+            (vectors(3, width * 2)?, if is_lstm { vectors(7, Dim::from(hidden) * 3)? } else { None });
 
         let (dtype, state_dims) = (op.dtype(x), [directions.into(), batch.clone(), hidden.into()]);
         let mut initial = Vec::new();
         for position in 5..=5 + usize::from(is_lstm) {
             initial.push(match op.optional(position)? {
-                Some(state) => batch_second(op, state).and_then(|state| with_sizes(op, "initial state", state, &state_dims))?,
+                Some(state) => {
+                    batch_second(op, state).and_then(|state| with_sizes(op, "initial state", state, &state_dims))?
+                }
                 None => op.scalar(dtype, 0).and_then(|zero| op.expand(zero, state_dims.clone()))?,
             });
         }
@@ -162,7 +166,8 @@ impl Layer {
         let inputs = [Some(plus(graph, inputs, bias)?), self.inside];
         let sequences = inputs.into_iter().flatten().map(|x| in_order(graph, x)).collect::<Result<Vec<_>>>()?;
 
-        let (scale, extra) = (optional(graph, of_state.scale)?, optional(graph, self.peepholes)?.or(inner_bias.flatten()));
+        let (scale, extra) =
+            (optional(graph, of_state.scale)?, optional(graph, self.peepholes)?.or(inner_bias.flatten()));
         let weights: Vec<_> = [Some(own(graph, of_state.values)?), scale, extra].into_iter().flatten().collect();
         let initial = self.initial.iter().map(|&state| own(graph, state)).collect::<Result<Vec<_>>>()?;
         let [steps, batch, _] = sizes_of(graph, self.x)?;
@@ -188,11 +193,13 @@ impl Layer {
 /// The sum of the input's bias and the state's, and the part of the latter that a GRU keeps inside its reset gate.
 fn join_biases(graph: &mut Builder, cell: &Cell<'_>, both: Value) -> Result<(Value, Option<Value>)> {
     let width = cell.kind.gates() * cell.hidden;
-    let (of_input, mut of_state) = (graph.slice(both, 0, Span::new(0, width))?, graph.slice(both, 0, Span::new(width, width))?);
+    let (of_input, mut of_state) =
+        (graph.slice(both, 0, Span::new(0, width))?, graph.slice(both, 0, Span::new(width, width))?);
     let mut inner = None;
     if let Kind::Gru { linear_before_reset: true } = cell.kind {
         inner = Some(graph.slice(of_state, 0, Span::new(2 * cell.hidden, cell.hidden))?);
-        let (outer, zero) = (graph.slice(of_state, 0, Span::new(0, 2 * cell.hidden))?, graph.scalar(graph.dtype(both), 0)?);
+        let (outer, zero) =
+            (graph.slice(of_state, 0, Span::new(0, 2 * cell.hidden))?, graph.scalar(graph.dtype(both), 0)?);
         of_state = graph.pad(outer, vec![[0.into(), cell.hidden.into()]], zero)?;
     }
     Ok((plus(graph, of_input, Some(of_state))?, inner))
