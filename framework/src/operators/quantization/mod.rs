@@ -40,7 +40,7 @@ fn grid_over(op: &mut Operator<'_>, x: Value) -> Lowered<Grid> {
         _ if Dim::product(&op.dims(parameter)).is(1) => op.reshape(parameter, []),
         _ if block > 0 => grid::over_blocks(op, parameter, &dims, axis(along, dims.len())?, block),
         1 if dims.len() == 1 => Ok(parameter),
-        _ => grid::along_axis(op, parameter, dims.len() - 1 - axis(along, dims.len())?),
+        _ => grid::along_axis(op, parameter, dims[axis(along, dims.len())? + 1..].len()),
     })?)
 }
 
