@@ -1,6 +1,6 @@
 //! Convolutions and pools.
 
-use anakin_saber::{Padding, Pooling, Primitive, Window};
+use anakin_saber::{DataType, Expr, Padding, Pooling, Primitive, Window};
 
 use crate::trial::{Trial, trials};
 
@@ -62,6 +62,17 @@ fn convolutions_that_are_large_enough_for_winograd() {
         let [room, channels, filters] = trial.pick(&[[34, 15, 14], [12, 33, 67], [18, 21, 30]]);
         let window = window(trial, vec![3, 3], 1, room, false);
         convolve(trial, window, [1, channels, filters]);
+    });
+}
+
+#[test]
+fn whole_numbers_give_exact_sums() {
+    trials(2, |trial| {
+        let (window, input, output) = window(trial, vec![3, 3], 1, 40, false);
+        let shapes = [[&[2, 24], &input[..]].concat(), vec![32, 24, 3, 3]];
+        let operands = shapes.map(|shape| trial.operand(DataType::F32, &shape, |rng| rng.i8(..).into()));
+        let conv = Primitive::Conv { window, groups: 1, epilogue: Expr::identity(DataType::F32) };
+        trial.check(&conv, &operands, &[&[2, 32], &output[..]].concat(), 0.0);
     });
 }
 

@@ -29,7 +29,7 @@ pub(in crate::cpu) fn bind(
     epilogue: &Expr,
     weights: Option<&Arc<Weights>>,
 ) -> Result<Box<dyn Routine>> {
-    if let Some(weights) = weights.filter(|_| winograd::pays(problem, window, groups)) {
+    if let Some(weights) = weights.filter(|weights| !weights.are_whole && winograd::pays(problem, window, groups)) {
         return winograd::bind(problem, window, epilogue, weights);
     }
     let (rank, result) = (problem.result.rank(), problem.result_rows(1)?);

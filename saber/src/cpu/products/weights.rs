@@ -19,6 +19,8 @@ pub(in crate::cpu) struct Weights {
     pub shape: Shape,
     /// Whether only the upper half of each float is kept, as the lower is zero. Many models are trained as `bf16`.
     pub(super) is_narrow: bool,
+    /// Whether all are whole numbers. Their sums with whole numbers are exact, which quantized models rely on.
+    pub(super) are_whole: bool,
     packed: Share,
     /// The filters in Winograd's form, once an input size has called for it.
     pub(super) winograd: OnceLock<Result<Buffer>>,
@@ -35,6 +37,7 @@ impl Weights {
         let is_narrow = matches!(primitive, Primitive::MatMul { .. })
             && source.len() >= LEAST_NARROWED
             && source.chunks(1024).all(has_no_low_bits);
+        let are_whole = source.iter().all(|&weight| weight == weight as i32 as f32);
         let packed = match primitive {
             _ if shape.contains(&0) => return Ok(None),
             _ if depthwise::applies(primitive, shape) => {
@@ -50,7 +53,7 @@ impl Weights {
             Primitive::MatMul { .. } => pack_panels(&matmul::packer(geometry, isa), source, is_narrow, store, isa)?,
             _ => return Ok(None),
         };
-        Ok(Some(Self { shape: shape.into(), is_narrow, packed, winograd: OnceLock::new() }))
+        Ok(Some(Self { shape: shape.into(), is_narrow, are_whole, packed, winograd: OnceLock::new() }))
     }
 
     /// The first weight: an `f32`, or a `u16` if they are narrow.
