@@ -1,13 +1,24 @@
 //! Constant tensors, whose bytes stay where they lie until they are needed.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use saber::{Array, DataType, Result, Shape};
+use saber::{Array, DataType, Result, Shape, bail};
 
 /// A place that a weight's elements can be read from.
 pub trait Source: Send + Sync + std::fmt::Debug {
     /// Reads the elements, as an array of the given type and shape.
     fn read(&self, dtype: DataType, shape: &[usize]) -> Result<Array>;
+
+    /// The axis along which [`Source::read_slab`] reads a part for the cost of that part, if there is one.
+    fn slab_axis(&self) -> Option<usize> {
+        None
+    }
+
+    /// Reads the part of a tensor of that type and shape which lies in `range` of that axis.
+    fn read_slab(&self, dtype: DataType, shape: &[usize], range: Range<usize>) -> Result<Array> {
+        bail!(Unsupported, "{dtype} {shape:?} cannot be read in parts such as {range:?}")
+    }
 
     /// The array, if it is in memory already.
     fn resident(&self) -> Option<&Array> {
@@ -62,6 +73,16 @@ impl Weight {
     /// Reads the elements.
     pub fn load(&self) -> Result<Array> {
         self.source.read(self.dtype, &self.shape)
+    }
+
+    /// The axis along which a part can be loaded for the cost of that part, if there is one.
+    pub fn slab_axis(&self) -> Option<usize> {
+        self.source.slab_axis().filter(|&axis| axis < self.shape.len())
+    }
+
+    /// Reads a range of that axis.
+    pub fn load_slab(&self, range: Range<usize>) -> Result<Array> {
+        self.source.read_slab(self.dtype, &self.shape, range)
     }
 
     /// A number that clones share, and no other living weight has.

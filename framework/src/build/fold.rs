@@ -1,7 +1,9 @@
 //! Constant folding. Small results are computed at once, and large ones when they are read.
 
+use std::ops::Range;
+
 use parser::{Source, Weight};
-use saber::{Array, DataType, Result, cpu::Isa};
+use saber::{Array, DataType, Primitive, Result, cpu::Isa};
 
 use super::Builder;
 use crate::graph::{Bindings, Dim, Kernels, Op, Type, Value, evaluate};
@@ -37,12 +39,32 @@ struct Fold {
     inputs: Vec<Weight>,
 }
 
-impl Source for Fold {
-    fn read(&self, dtype: DataType, shape: &[usize]) -> Result<Array> {
-        let inputs = self.inputs.iter().map(Weight::load).collect::<Result<Vec<_>>>()?;
+impl Fold {
+    fn evaluate(&self, inputs: &[Array], dtype: DataType, shape: &[usize]) -> Result<Array> {
         let large = inputs.iter().any(|input| input.count() > SMALL);
         let kernels = if large { Kernels::Tuned(Isa::detect()) } else { Kernels::Plain };
-        evaluate(&self.op, &inputs, &Type::fixed(dtype, shape), &Bindings::default(), kernels)
+        evaluate(&self.op, inputs, &Type::fixed(dtype, shape), &Bindings::default(), kernels)
+    }
+}
+
+impl Source for Fold {
+    fn read(&self, dtype: DataType, shape: &[usize]) -> Result<Array> {
+        self.evaluate(&self.inputs.iter().map(Weight::load).collect::<Result<Vec<_>>>()?, dtype, shape)
+    }
+
+    /// A part of a transposed or converted tensor is made from a part of that tensor.
+    fn slab_axis(&self) -> Option<usize> {
+        match (&self.op, &self.inputs[..]) {
+            (Op::Transpose(order), [input]) => order.iter().position(|&axis| Some(axis) == input.slab_axis()),
+            (Op::Compute(Primitive::Map(_)), [input]) => input.slab_axis(),
+            _ => None,
+        }
+    }
+
+    fn read_slab(&self, dtype: DataType, shape: &[usize], range: Range<usize>) -> Result<Array> {
+        let mut shape = shape.to_vec();
+        self.slab_axis().into_iter().for_each(|axis| shape[axis] = range.len());
+        self.evaluate(&[self.inputs[0].load_slab(range)?], dtype, &shape)
     }
 }
 

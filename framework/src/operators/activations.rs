@@ -17,7 +17,7 @@ pub(super) fn register(table: &mut Domain<'_>) {
     table.add("GeGLU", |op| gated(op, gelu(op)?));
     table.add("Gelu", |op| activate(op, gelu(op)?));
     table.add("HardSigmoid", hard_sigmoid);
-    table.add("HardSwish", |op| activate(op, |x| x * (x * (1.0 / 6.0) + 0.5).clamp(0, 1)));
+    table.add("HardSwish", |op| activate(op, |x| x.hard_swish()));
     table.add("LeakyRelu", leaky_relu);
     table.add("Mish", |op| activate(op, mish));
     table.add("PRelu", |op| op.elementwise(|[x, slope]| x.lt(0).select(x * slope, x)));

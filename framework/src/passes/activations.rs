@@ -1,4 +1,4 @@
-//! Recognizes SiLU and GELU inside an expression, in whatever order an exporter multiplied their factors.
+//! Recognizes SiLU, GELU and hard swish inside an expression, in whatever order an exporter multiplied their factors.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
@@ -40,28 +40,43 @@ impl Product {
 
     /// Whether this is `scale` times `factors`, with the scale as exact as an `f32` holds it.
     fn is(&self, scale: f64, factors: &[TermId]) -> bool {
-        (self.scale / scale - 1.0).abs() < 2e-7 && self.factors == factors
+        (self.scale / scale - 1.0).abs() < 3e-7 && self.factors == factors
     }
+}
+
+/// `x`, if the term at `id` is `scale * x`.
+fn scaled(expr: &Expr, id: TermId, scale: f64) -> Option<TermId> {
+    expr.term(id).arguments().find(|&x| Product::of(expr, id, x).is(scale, &[x]))
+}
+
+/// `x`, if the term at `id` is `x + shift`.
+fn shifted(expr: &Expr, id: TermId, shift: f64) -> Option<TermId> {
+    expr.with_constant(id, Binary::Add).filter(|&(_, found)| found == shift).map(|(x, _)| x)
+}
+
+/// If the term at `id` is the gate of an activation: that activation, its argument, and the scale of their product.
+fn gate(expr: &Expr, id: TermId) -> Option<(Unary, TermId, f64)> {
+    Some(match (expr.term(id), expr.as_clamp(id)) {
+        (Term::Unary(Unary::Sigmoid, x), _) => (Unary::Silu, x, 1.0),
+        (_, Some(([0.0, 6.0], sum))) => (Unary::HardSwish, shifted(expr, sum, 3.0)?, 1.0 / 6.0),
+        (_, Some(([0.0, 1.0], sum))) => (Unary::HardSwish, scaled(expr, shifted(expr, sum, 0.5)?, 1.0 / 6.0)?, 1.0),
+        _ => {
+            let Term::Unary(Unary::Erf, argument) = expr.term(shifted(expr, id, 1.0)?) else { return None };
+            (Unary::Gelu, scaled(expr, argument, FRAC_1_SQRT_2)?, 0.5)
+        }
+    })
 }
 
 /// The activation that the term at `id` is, with its argument.
 fn activation(expr: &Expr, id: TermId) -> Option<(Unary, TermId)> {
     let is_product = matches!(expr.terms()[id], (Term::Binary(Binary::Mul | Binary::Div, ..), saber::DataType::F32));
-    (0..id).filter(|_| is_product).find_map(|gate| match expr.term(gate) {
-        Term::Unary(Unary::Sigmoid, x) => Product::of(expr, id, x).is(1.0, &[x, gate]).then_some((Unary::Silu, x)),
-        Term::Binary(Binary::Add, a, b) => {
-            let erf = [(a, b), (b, a)].into_iter().find(|&(_, one)| expr.constant(one) == Some(1.0))?.0;
-            let Term::Unary(Unary::Erf, scaled) = expr.term(erf) else { return None };
-            let fits = |&x: &TermId| {
-                Product::of(expr, scaled, x).is(FRAC_1_SQRT_2, &[x]) && Product::of(expr, id, x).is(0.5, &[x, gate])
-            };
-            expr.term(scaled).arguments().find(fits).map(|x| (Unary::Gelu, x))
-        }
-        _ => None,
+    (0..id).filter(|_| is_product).find_map(|factor| {
+        let (function, x, scale) = gate(expr, factor)?;
+        Product::of(expr, id, x).is(scale, &[x, factor]).then_some((function, x))
     })
 }
 
-/// `x * sigmoid(x)` and `x * (1 + erf(x / √2)) / 2` each become one function.
+/// Each such product of `x` and a gate of `x` becomes one function.
 pub(super) fn recognize_activations(graph: &mut Rewriter, value: Value) -> Option<Value> {
     let (expr, operands) = graph.as_map(value)?;
     let builder = ExprBuilder::default();

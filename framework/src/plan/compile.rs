@@ -1,10 +1,10 @@
 //! Walks a graph once, choosing layouts and cutting it into segments and calls; then packs its weights.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parser::Weight;
-use saber::cpu::{self, Isa, Kernel, WeightStore};
+use saber::cpu::{self, Isa, Kernel, WeightSource, WeightStore};
 use saber::{Context, DataType, Datum, Expr, Primitive, Result};
 
 use super::{Buffer, Call, Callee, Check, Condition, Layout, Machine, Program, Segment, Source, Stage, Step, Task};
@@ -29,6 +29,7 @@ enum Draft {
 struct Compiler<'a> {
     graph: &'a Graph,
     machine: &'a Machine,
+    outputs: HashSet<Value>,
     layouts: HashMap<Value, Layout>,
     /// Each buffer, and the stage that writes it.
     buffers: Vec<(Buffer, usize)>,
@@ -45,6 +46,7 @@ impl Program {
         let mut compiler = Compiler {
             graph,
             machine,
+            outputs: graph.outputs.iter().copied().collect(),
             layouts: HashMap::new(),
             buffers: Vec::new(),
             stages: Vec::new(),
@@ -78,7 +80,7 @@ impl Compiler<'_> {
                 return Ok(());
             }
             Work::Op(op) if !interpreted => {
-                let layout = self.op(op, &node.inputs, self.graph.type_of(node.outputs[0]))?;
+                let layout = self.op(op, &node.inputs, node.outputs[0])?;
                 self.layouts.insert(node.outputs[0], layout);
                 return Ok(());
             }
@@ -95,8 +97,8 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    fn op(&mut self, op: &Op, inputs: &[Value], result: &Type) -> Result<Layout> {
-        let (dtype, dims) = result.tensor()?;
+    fn op(&mut self, op: &Op, inputs: &[Value], result: Value) -> Result<Layout> {
+        let (dtype, dims) = self.graph.type_of(result).tensor()?;
         let operands: Vec<_> = inputs.iter().map(|input| self.layouts[input].clone()).collect();
         let row_major: Vec<_> = (0..dims.len()).collect();
         Ok(match op {
@@ -126,7 +128,7 @@ impl Compiler<'_> {
                 operands[0].reshaped(dims).unwrap_or_else(|| Layout::row_major(self.row_major_copy(&operands[0]), dims))
             }
             Op::Concat(axis) => {
-                let whole = self.allocate(dtype, dims, self.leading_order(&operands, dims.len()));
+                let whole = self.allocate(dtype, dims, self.order_for(result, &operands));
                 let mut start = Dim::from(0);
                 for part in &operands {
                     for other in (0..dims.len()).filter(|other| other != axis) {
@@ -149,20 +151,25 @@ impl Compiler<'_> {
             }
             Op::Compute(primitive) => {
                 let followed = if primitive.main_operands() == 0 { &operands } else { &operands[..1] };
-                let order = cpu::result_order(primitive, self.leading_order(followed, dims.len()));
+                let order = cpu::result_order(primitive, self.order_for(result, followed));
                 let task = self.kernel(primitive.clone(), &operands);
                 self.produce(task, operands, dtype, dims, order)
             }
         })
     }
 
-    /// The order in memory of the operand that spans the most axes. A result that follows it needs no transposing.
-    fn leading_order(&self, operands: &[Layout], rank: usize) -> Vec<usize> {
+    /// The order in memory of the operand that spans the most axes, as a result that follows it needs no transposing.
+    /// An output must end up row-major, so it is written that way where its last axis is the innermost in any case.
+    fn order_for(&self, result: Value, operands: &[Layout]) -> Vec<usize> {
+        let rank = self.graph.type_of(result).dims().len();
         let is_constant = |layout: &Layout| matches!(self.buffers[layout.buffer].0.home, Some(Source::Constant(_)));
         let candidates = operands.iter().filter(|layout| layout.dims.len() == rank && !is_constant(layout));
         let leader = candidates
             .max_by_key(|layout| (layout.dims.iter().filter(|dim| !dim.is(1)).count(), !layout.order.is_sorted()));
-        leader.map_or_else(|| (0..rank).collect(), |layout| layout.order.clone())
+        let must_transpose = |layout: &&Layout| layout.order.last() != rank.checked_sub(1).as_ref();
+        leader
+            .filter(|layout| must_transpose(layout) || !self.outputs.contains(&result))
+            .map_or_else(|| (0..rank).collect(), |layout| layout.order.clone())
     }
 
     fn kernel(&mut self, primitive: Primitive, operands: &[Layout]) -> Task<usize> {
@@ -311,11 +318,11 @@ impl Compiler<'_> {
         let packed = requests.iter().filter_map(|(request, _)| request.weights.map(|constant| &weights[constant]));
         let store = WeightStore::new(bytes_of(packed))?;
         let kernels = machine.team.try_map(&requests, |(request, _)| {
-            let weights = request.weights.map(|constant| weights[constant].load()).transpose()?;
+            let weights = request.weights.map(|constant| Unread(&weights[constant]));
             Kernel::new(
                 &request.primitive,
                 &request.operands,
-                weights.as_ref().map(|array| (array.view(), &store)),
+                weights.as_ref().map(|weight| (weight as &dyn WeightSource, &store)),
                 isa,
             )
             .map(Arc::new)
@@ -358,4 +365,20 @@ impl Compiler<'_> {
 
 fn bytes_of<'a>(weights: impl IntoIterator<Item = &'a Weight>) -> usize {
     weights.into_iter().map(|weight| weight.count() * weight.dtype().size()).fold(0, usize::saturating_add)
+}
+
+struct Unread<'a>(&'a Weight);
+
+impl WeightSource for Unread<'_> {
+    fn shape(&self) -> &[usize] {
+        self.0.shape()
+    }
+
+    fn slab_axis(&self) -> Option<usize> {
+        self.0.slab_axis()
+    }
+
+    fn read(&self, slab: Option<std::ops::Range<usize>>) -> Result<saber::Array> {
+        slab.map_or_else(|| self.0.load(), |range| self.0.load_slab(range))
+    }
 }

@@ -1,6 +1,7 @@
 //! Tensors that lie in a [`Store`] until they are read.
 
 use std::fmt::Debug;
+use std::ops::Range;
 
 use saber::{Array, DataType, MAX_RANK, Result, Shape, element_count, ensure, error};
 
@@ -48,6 +49,16 @@ impl Stored {
 }
 
 impl Source for Stored {
+    fn slab_axis(&self) -> Option<usize> {
+        self.encoding.bits().is_multiple_of(8).then_some(0)
+    }
+
+    fn read_slab(&self, dtype: DataType, shape: &[usize], range: Range<usize>) -> Result<Array> {
+        let skipped = range.start * shape[1..].iter().product::<usize>() * self.encoding.size();
+        let slab = Self { store: self.store.clone(), offset: self.offset + skipped as u64, encoding: self.encoding };
+        slab.read(dtype, &[&[range.len()], &shape[1..]].concat())
+    }
+
     fn read(&self, dtype: DataType, shape: &[usize]) -> Result<Array> {
         if self.encoding == dtype {
             return packing::unpack(dtype, shape, |bytes| self.store.read_into(self.offset, bytes));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::problem::innermost;
 use super::products::Weights;
-use super::{Isa, Job, Team, WeightStore};
+use super::{Isa, Job, Team, WeightSource, WeightStore};
 use crate::{Array, Buffer, DataType, Geometry, Primitive, Result, View, ensure};
 
 /// A primitive for operands of known types and ranks, with its weights packed. A clone shares them.
@@ -54,7 +54,7 @@ impl Kernel {
     pub fn new(
         primitive: &Primitive,
         operands: &[(DataType, usize)],
-        weights: Option<(View<'_>, &WeightStore)>,
+        weights: Option<(&dyn WeightSource, &WeightStore)>,
         isa: Isa,
     ) -> Result<Self> {
         let result_type = primitive.check_types(operands)?;
@@ -67,8 +67,9 @@ impl Kernel {
                     && primitive.epilogue().is_none_or(|expr| expr.computes_in_f32())
             }
         };
-        let packable =
-            |(weights, _): &(View<'_>, _)| is_float && operands.get(1) == Some(&(weights.dtype, weights.shape().len()));
+        let packable = |(weights, _): &(&dyn WeightSource, _)| {
+            is_float && operands.get(1) == Some(&(DataType::F32, weights.shape().len()))
+        };
         let weights = weights
             .filter(packable)
             .map(|(weights, store)| Weights::pack(primitive, weights, store, isa))

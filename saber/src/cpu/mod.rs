@@ -24,6 +24,7 @@ mod vector;
 
 pub use job::Job;
 pub use kernel::{Kernel, compute, result_order};
+pub use products::WeightSource;
 pub use step::{MOST_OPERANDS, Step};
 pub use store::WeightStore;
 pub use team::Team;

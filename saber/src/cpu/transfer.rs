@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::problem::{Memory, Routine, Split};
+use super::problem::{Memory, Routine, Split, innermost};
 use super::rows::{Rows, align, columns};
 use super::vector::*;
 use super::{Isa, Team};
@@ -12,6 +12,9 @@ use crate::{Geometry, Result};
 const PIECE: usize = 4096;
 /// A transpose is done in bands of this many columns, which keeps the lines that it reads in the first-level cache.
 const BAND: usize = 64;
+
+/// Rows of fewer elements are not worth a vector.
+const SHORT: usize = 4;
 
 /// A copy between two geometries of one shape.
 pub(super) struct Transfer {
@@ -32,6 +35,13 @@ impl Transfer {
     pub fn new(from: &Geometry, to: &Geometry, isa: Isa, threads: usize) -> Self {
         let mut both = [to.clone(), from.clone()];
         align(&mut both);
+        // A few elements make a poor inner loop, so a longer axis takes their place.
+        let (rank, sizes) = (both[0].rank(), both[0].shape.clone());
+        if let Some(long) =
+            (0..rank - 1).rfind(|&axis| sizes[axis] >= BAND && sizes[rank - 1] < SHORT && both[1].strides[axis] != 1)
+        {
+            both = both.map(|geometry| geometry.permuted(innermost(rank, long)));
+        }
         let [mut to, mut from] = both;
         let ((length, read), (_, written)) = (columns(&from), columns(&to));
         let finest = (0..from.rank() - 1).rfind(|&axis| from.strides[axis] == 1 && read != 1 && written == 1);

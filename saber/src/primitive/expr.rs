@@ -102,6 +102,25 @@ impl Expr {
         if let Term::Constant(number) = self.term(id) { Some(number.float()) } else { None }
     }
 
+    /// `(x, c)`, if the term at `id` is `function` of a term `x` and a constant `c`, in either order.
+    pub fn with_constant(&self, id: TermId, function: Binary) -> Option<(TermId, f64)> {
+        match self.term(id) {
+            Term::Binary(found, a, b) if found == function => {
+                [(a, b), (b, a)].into_iter().find_map(|(x, c)| Some((x, self.constant(c)?)))
+            }
+            _ => None,
+        }
+    }
+
+    /// The bounds and the argument, if the term at `id` is `min(max(x, low), high)` or one half of that.
+    pub fn as_clamp(&self, id: TermId) -> Option<([f32; 2], TermId)> {
+        let bounded =
+            |id: TermId, function: Binary| self.with_constant(id, function).filter(|(_, bound)| !bound.is_nan());
+        let (below, high) = bounded(id, Binary::Min).unwrap_or((id, f64::INFINITY));
+        let (x, low) = bounded(below, Binary::Max).unwrap_or((below, f64::NEG_INFINITY));
+        (x != id).then_some(([low as f32, high as f32], x))
+    }
+
     /// Whether any term reads the operand of this number.
     pub fn reads(&self, input: usize) -> bool {
         self.terms.iter().any(|&(term, _)| term == Term::Input(input))

@@ -66,6 +66,7 @@ unary_functions! {
     Erf erf "The error function." libm::erf,
     Sigmoid sigmoid "`1 / (1 + e^-x)`" (|x| 1.0 / (1.0 + (-x).exp())),
     Silu silu "`x * sigmoid(x)`" (|x| x / (1.0 + (-x).exp())),
+    HardSwish hard_swish "`x * clamp(x / 6 + 1 / 2, 0, 1)`" (|x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)),
     Gelu gelu "`x * (1 + erf(x / √2)) / 2`" (|x| 0.5 * x.max(f64::MIN) * libm::erfc(-x * FRAC_1_SQRT_2)),
 }
 

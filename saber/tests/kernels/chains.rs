@@ -6,7 +6,7 @@ use anakin_saber::cpu::chain::{Link, Plan, plan};
 use anakin_saber::cpu::{Isa, Job, Kernel, Step, Team, WeightStore};
 use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Padding, Pooling, Primitive, Reduction, Window};
 
-use crate::trial::{Operand, Trial, trials};
+use crate::trial::{Operand, Slabs, Trial, trials};
 
 fn run(step: &Step, operands: &[&[u8]], count: usize) -> Array {
     let mut result = Array::zeroed(DataType::F32, &[count]).unwrap();
@@ -36,12 +36,9 @@ impl Layers {
             self.links[source].as_mut().unwrap().last_reader = self.results.len();
         }
         let types: Vec<_> = operands.iter().map(|operand| (DataType::F32, operand.geometry.rank())).collect();
-        let kernel = Kernel::new(
-            &primitive,
-            &types,
-            operands.get(1).map(Operand::view).zip(Some(&WeightStore::default())),
-            Isa::detect(),
-        );
+        let (weights, store) = (operands.get(1).map(|weights| Slabs(weights, None)), WeightStore::default());
+        let kernel =
+            Kernel::new(&primitive, &types, weights.as_ref().map(|weights| (weights as _, &store)), Isa::detect());
         let geometry = Geometry::nested(shape, &[0, 2, 3, 1]);
         let job = Job::new(
             Arc::new(kernel.unwrap()),

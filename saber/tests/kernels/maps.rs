@@ -76,6 +76,7 @@ fn elementary_functions_are_accurate_everywhere() {
         (Unary::Sigmoid, 1e-9),
         (Unary::Silu, 1e-8),
         (Unary::Gelu, 1e-7),
+        (Unary::HardSwish, 3e-7),
         (Unary::Log, 0.0),
     ];
     for (isa, (function, floor)) in

@@ -20,11 +20,14 @@ fn matmul() {
 }
 
 #[test]
-fn weights_that_sixteen_bits_hold() {
-    trials(8, |trial| {
+fn weights_that_sixteen_bits_hold_or_nearly() {
+    trials(12, |trial| {
         let [m, k, n] = [1..9, 190..400, 180..230].map(|range| trial.rng.usize(range));
         let (epilogue, extra) = trial.epilogue(&[m, n], &[n]);
-        let weights = trial.operand(DataType::F32, &[k, n], |rng| f64::from(rng.i8(..)) / 128.0);
+        let mut weights = trial.operand(DataType::F32, &[k, n], |rng| f64::from(rng.i8(..)) / 128.0);
+        if trial.rng.bool() {
+            weights.run.as_mut_slice().unwrap()[weights.geometry.position(&[k - 1, n - 1])] = 1.001_f32;
+        }
         let main = vec![trial.floats(&[m, k]), weights];
         trial.check(&Primitive::MatMul { epilogue }, &[main, extra].concat(), &[m, n], 4e-5);
     });

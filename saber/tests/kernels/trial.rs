@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightStore, result_order};
+use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightSource, WeightStore, result_order};
 use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, ViewMut, for_each_index, plain};
 use fastrand::Rng;
 
@@ -19,6 +19,27 @@ pub struct Operand {
 impl Operand {
     pub fn view(&self) -> View<'_> {
         View { geometry: &self.geometry, ..self.run.view() }
+    }
+}
+
+/// An operand as weights that are read along an axis.
+pub struct Slabs<'a>(pub &'a Operand, pub Option<usize>);
+
+impl WeightSource for Slabs<'_> {
+    fn shape(&self) -> &[usize] {
+        &self.0.geometry.shape
+    }
+
+    fn slab_axis(&self) -> Option<usize> {
+        self.1
+    }
+
+    fn read(&self, slab: Option<std::ops::Range<usize>>) -> anakin_saber::Result<Array> {
+        let whole = self.0.geometry.clone();
+        let geometry =
+            self.1.zip(slab).map_or(whole.clone(), |(axis, range)| whole.narrowed(axis, range.start, range.len()));
+        let mut array = Array::zeroed(DataType::F32, &geometry.shape)?;
+        anakin_saber::copy(View { geometry: &geometry, ..self.0.view() }, array.view_mut()?).map(|()| array)
     }
 }
 
@@ -111,10 +132,11 @@ impl Trial {
         let geometries: Vec<_> = operands.iter().map(|operand| operand.geometry.clone()).collect();
 
         for isa in Isa::available() {
-            let (threads, weights) =
-                (self.pick(&[1, 2, 5]), operands.get(1).filter(|_| self.rng.u8(..4) > 0).map(Operand::view));
+            let (threads, axis, store) =
+                (self.pick(&[1, 2, 5]), self.pick(&[None, Some(0), Some(1)]), WeightStore::new(5000).unwrap());
+            let weights = operands.get(1).filter(|_| self.rng.u8(..4) > 0).map(|weights| Slabs(weights, axis));
             let kernel = Arc::new(
-                Kernel::new(primitive, &types, weights.zip(Some(&WeightStore::new(5000).unwrap())), isa).unwrap(),
+                Kernel::new(primitive, &types, weights.as_ref().map(|weights| (weights as _, &store)), isa).unwrap(),
             );
             let layout = Geometry::nested(shape, &result_order(primitive, self.order(shape.len())));
             let step = Job::new(kernel.clone(), geometries.clone(), layout.clone()).unwrap().bind(threads).unwrap();

@@ -179,6 +179,9 @@ impl Block {
                     Unary::Erf => each!(|x| math::erf(simd, x)),
                     Unary::Sigmoid => each!(|x| math::gated(simd, one, x)),
                     Unary::Silu => each!(|x| math::gated(simd, x, x)),
+                    Unary::HardSwish => {
+                        each!(|x| x * math::clamp(simd, x.mul_add(simd.splat(1.0 / 6.0), simd.splat(0.5)), [0.0, 1.0]))
+                    }
                     Unary::Gelu => each!(|x| math::gelu(simd, x)),
                     _ => self.numbers([a, a], result, &|x, _| function.apply(x, f32)),
                 },

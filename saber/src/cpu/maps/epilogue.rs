@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::program::as_clamp;
 use super::{Sweep, Target};
 use crate::cpu::problem::{Memory, Problem};
 use crate::cpu::rows::{Rows, columns};
@@ -61,7 +60,7 @@ impl Epilogue {
         }
         let sum = done;
         while let Some(next) = only_reader(done)
-            && let Some((bounds, _)) = as_clamp(expr, next).filter(|clamp| clamp.1 == sum)
+            && let Some((bounds, _)) = expr.as_clamp(next).filter(|clamp| clamp.1 == sum)
         {
             (epilogue.clamp, done) = (Some(bounds), next);
         }

@@ -43,19 +43,6 @@ pub(super) struct Program {
     pub registers: usize,
 }
 
-/// The bounds and the argument, if the term at `id` is `min(max(x, low), high)` or one half of that.
-pub(super) fn as_clamp(expr: &Expr, id: TermId) -> Option<([f32; 2], TermId)> {
-    let bounded = |id: TermId, wanted: Binary| match expr.term(id) {
-        Term::Binary(function, a, b) if function == wanted => [(a, b), (b, a)]
-            .into_iter()
-            .find_map(|(x, bound)| Some((expr.constant(bound).filter(|bound| !bound.is_nan())? as f32, x))),
-        _ => None,
-    };
-    let (high, below) = bounded(id, Binary::Min).unwrap_or((f32::INFINITY, id));
-    let (low, x) = bounded(below, Binary::Max).unwrap_or((f32::NEG_INFINITY, below));
-    (x != id).then_some(([low, high], x))
-}
-
 impl Program {
     /// `is_direct` says whether an input can be read where it lies.
     pub fn new(expr: &Expr, is_direct: impl Fn(usize) -> bool) -> Self {
@@ -121,7 +108,7 @@ fn step(expr: &Expr, id: TermId, is_direct: impl Fn(usize) -> bool) -> Option<(O
         Term::Binary(Binary::Mul, a, b) if expr.uses(id) == 1 => Some([a, b]),
         _ => None,
     };
-    if let Some((bounds, x)) = as_clamp(expr, id) {
+    if let Some((bounds, x)) = expr.as_clamp(id) {
         return Some((Operation::Clamp(bounds), vec![x]));
     }
     let (term, dtype) = expr.terms()[id];

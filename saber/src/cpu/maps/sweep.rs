@@ -65,38 +65,45 @@ impl Sweep {
     /// The rectangle must lie inside the result's shape and the target, and `memory` hold the inputs.
     pub unsafe fn apply(&self, memory: &Memory<'_>, target: Target, rows: Range<usize>, columns: Range<usize>) {
         let mut registers = Registers(MaybeUninit::uninit());
-        let width = columns.len().next_multiple_of(MOST_LANES).min(self.block_floats);
-        let mut sources = [target; MAX_INPUTS];
-        let mut row = rows.start;
+        let (mut sources, mut row) = ([target; MAX_INPUTS], rows.start);
         while row < rows.end {
-            let mut height = (rows.end - row).min(self.block_floats / width);
-            let target = target.from(row - rows.start, 0);
+            let (target, mut run) = (target.from(row - rows.start, 0), rows.end - row);
             for (source, input) in sources.iter_mut().zip(&self.inputs) {
                 *source = input.as_ref().map_or(target, |&Input { operand, dtype, ref rows, step }| {
-                    let (position, run) = rows.locate(row);
-                    height = height.min(run);
+                    let (position, even) = rows.locate(row);
+                    run = run.min(even);
                     let start = memory.operands[operand].cast_mut().wrapping_offset(position * dtype.size() as isize);
                     Target { start, dtype, stride: rows.stride(), step }.from(0, columns.start)
                 });
             }
-            for left in (0..columns.len()).step_by(width) {
-                let block = Block { rows: height, columns: width.min(columns.len() - left) };
-                let registers = Floats::rows(registers.0.as_mut_ptr().cast(), width as isize);
-                // SAFETY: the block lies inside the rectangle, and fits a register.
-                dispatch!(self.isa, simd => unsafe { self.run_block(simd, block, &sources, left, target.from(0, left), registers) });
-            }
-            row += height;
+            // Rows that follow each other with no gap are one long row, whose vectors are all full.
+            let is_flat = sources[..self.inputs.len()]
+                .iter()
+                .chain([&target])
+                .all(|each| each.stride == each.step * columns.len() as isize);
+            let (height, length) = if is_flat { (1, run * columns.len()) } else { (run, columns.len()) };
+            let width = length.next_multiple_of(MOST_LANES).min(self.block_floats);
+            let (registers, band) =
+                (Floats::rows(registers.0.as_mut_ptr().cast(), width as isize), self.block_floats / width);
+            dispatch!(self.isa, simd => for top in (0..height).step_by(band) {
+                for left in (0..length).step_by(width) {
+                    let block = Block { rows: band.min(height - top), columns: width.min(length - left) };
+                    // SAFETY: the block lies inside the rectangle, and fits a register.
+                    unsafe { self.run_block(simd, block, &sources, (top, left), target.from(top, left), registers) };
+                }
+            });
+            row += run;
         }
     }
 
-    /// The block starts at column `left` of each source.
+    /// The block starts at row `top` and column `left` of each source.
     #[inline(always)]
     unsafe fn run_block<S: Lanes>(
         &self,
         simd: S,
         block: Block,
         sources: &[Target],
-        left: usize,
+        (top, left): (usize, usize),
         target: Target,
         registers: Floats,
     ) {
@@ -105,7 +112,7 @@ impl Sweep {
         let in_place = |target: Target| Floats::rows(target.start.cast(), target.stride);
         let is_direct = Target::is_direct(target.dtype, target.step);
         let floats = |place: Place| match place {
-            Place::Input(number) => in_place(sources[number].from(0, left)),
+            Place::Input(number) => in_place(sources[number].from(top, left)),
             Place::Constant(number) => {
                 Floats { start: self.program.constants[number].as_ptr().cast_mut(), stride: 0, columns: 0 }
             }
@@ -118,7 +125,7 @@ impl Sweep {
             for instruction in &self.program.instructions {
                 let ([a, b, c], result) = (instruction.arguments, floats(instruction.result));
                 match instruction.operation {
-                    Operation::Load(number) => block.load(simd, sources[number].from(0, left), result),
+                    Operation::Load(number) => block.load(simd, sources[number].from(top, left), result),
                     operation => block.execute(simd, operation, &[floats(a), floats(b), floats(c)], result),
                 }
             }

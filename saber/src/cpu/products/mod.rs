@@ -15,4 +15,5 @@ mod winograd;
 pub(super) use attention::bind as bind_attention;
 pub(super) use conv::bind as bind_conv;
 pub(super) use matmul::bind as bind_matmul;
+pub use weights::WeightSource;
 pub(super) use weights::Weights;
