@@ -36,3 +36,11 @@ pub use tensor::*;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tensors.md")]
 struct TensorManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/models.md")]
+struct ModelManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

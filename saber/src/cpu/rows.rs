@@ -76,7 +76,10 @@ impl Rows {
         while done < list.len() {
             let (position, run) = self.locate(rows.start + done);
             let run = run.min(list.len() - done);
-            list[done..][..run].iter_mut().zip(0..).for_each(|(slot, i)| _ = slot.write(position + i * self.stride()));
+            let mut next = position;
+            for slot in &mut list[done..][..run] {
+                next = *slot.write(next) + self.inner.1;
+            }
             done += run;
         }
         // SAFETY: the runs cover the list.

@@ -204,6 +204,10 @@ impl Winograd {
         let (rows, columns) = (y.inside(y.origin(row), 1), x.inside(x.origin(column), 1));
         for channel in (0..channels).step_by(S::LANES) {
             let count = channels - channel;
+            // The pixels that the next patch adds, which lie in more streams than the CPU follows by itself.
+            for (i, j) in (0..IN as isize).flat_map(|i| (0..OUT).map(move |j| (i, (IN + j) as isize))) {
+                simd.prefetch(from.wrapping_offset(i * y.pitch + j * x.pitch).wrapping_add(channel).cast());
+            }
             both_ways(
                 simd,
                 #[inline(always)]
