@@ -7,6 +7,9 @@ use saber::{DataType, Error, ensure};
 use super::Builder;
 use crate::graph::{Dim, Graph, Type, Value, Work};
 
+/// Each loop that is built again doubles the work of those inside it.
+const MOST_RETRIES: usize = 8;
+
 /// A subgraph under construction, and how its sizes relate to those around it.
 #[derive(Default)]
 pub(crate) struct Inner {
@@ -61,6 +64,7 @@ impl Builder {
     ) -> Result<Vec<Value>, E> {
         let mut build = |taken: bool| -> Result<(Graph, Vec<Type>), E> {
             let mut inner = Inner::default();
+            inner.builder.retries = self.retries;
             let inputs: Vec<_> = captured.iter().map(|&value| inner.capture(self, value)).collect();
             let outputs = branch(&mut inner.builder, &inputs, taken)?;
             let types = outputs.iter().map(|&output| inner.outward(output, self)).collect();
@@ -84,9 +88,15 @@ impl Builder {
     ) -> Result<Vec<Value>, E> {
         let mut types: Vec<_> = carried.iter().map(|&value| self.type_of(value).clone()).collect();
         let mut varying = Vec::new();
+        let mut retries = self.retries;
         loop {
+            ensure!(
+                retries <= MOST_RETRIES,
+                Limit,
+                "more than {MOST_RETRIES} nested loops change the shapes that they carry"
+            );
             let mut inner = Inner::default();
-            inner.builder.origin = self.origin.clone();
+            (inner.builder.origin, inner.builder.retries) = (self.origin.clone(), retries);
             let mut inputs =
                 [DataType::I64, DataType::Bool].map(|dtype| inner.input(&Type::fixed(dtype, &[]))).to_vec();
             inputs.extend(types.iter().map(|ty| inner.input(ty)));
@@ -111,7 +121,7 @@ impl Builder {
                 }));
             }
             if widened != types {
-                types = widened;
+                (types, retries) = (widened, self.retries + 1);
                 continue;
             }
             for &value in stacked {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use parser::{Source, Weight};
-use saber::{Array, DataType, Primitive, Result, cpu::Isa};
+use saber::{Array, Binary, DataType, Primitive, Result, Term, cpu::Isa};
 
 use super::Builder;
 use crate::graph::{Bindings, Dim, Kernels, Op, Type, Value, evaluate};
@@ -13,6 +13,8 @@ const SMALL: usize = 256;
 /// A fold may always give this many elements, and otherwise twice its largest input. Larger results, such as a
 /// filled tensor, are cheaper to compute than to store.
 const BUDGET: usize = 1 << 14;
+/// Nor may folds compound to more than this many times all the constants that the model gives.
+const MOST_GROWTH: usize = 8;
 /// A constant that waits on more folds than this is computed at once, so that reading one never recurses far.
 const MOST_PENDING: usize = 16;
 
@@ -75,18 +77,29 @@ impl Builder {
         let shape = dims.iter().map(Dim::fixed).collect::<Option<Vec<_>>>()?;
         let weights = inputs.iter().map(|&input| self.as_weight(input).cloned()).collect::<Option<Vec<_>>>()?;
         let (count, read) = (shape.iter().product::<usize>(), weights.iter().map(Weight::count).max().unwrap_or(0));
-        let budget =
-            if matches!(op, Op::Concat(_)) { read.saturating_mul(inputs.len()).min(1 << 28) } else { 2 * read };
-        if !op.is_settled() || count > budget.max(BUDGET) {
+        let growth = if matches!(op, Op::Concat(_)) { inputs.len() } else { 2 };
+        let budget = read.saturating_mul(growth).min(self.given_elements.saturating_mul(MOST_GROWTH)).max(read);
+        if !op.has_known_sizes() || count > budget.max(BUDGET) {
             return None;
         }
         let pending = 1 + inputs.iter().filter_map(|input| self.pending_folds.get(input)).sum::<usize>();
         let fold = Fold { op: op.clone(), inputs: weights };
-        if count <= SMALL || pending > MOST_PENDING {
-            return Some(self.weight(fold.read(dtype, &shape).ok()?));
+        if count <= SMALL || pending > MOST_PENDING || can_fail(op) {
+            return Some(self.constant(fold.read(dtype, &shape).ok()?.into()));
         }
-        let value = self.weight(Weight::lazy(dtype, &shape, fold));
+        let value = self.constant(Weight::lazy(dtype, &shape, fold));
         self.pending_folds.insert(value, pending);
         Some(value)
+    }
+}
+
+/// Whether some elements make `op` fail, so that it must be tried before it counts as a constant.
+fn can_fail(op: &Op) -> bool {
+    let divides = |&(term, dtype): &(Term, DataType)| {
+        matches!(term, Term::Binary(Binary::Div | Binary::Rem | Binary::Pow, ..)) && !dtype.is_float()
+    };
+    match op {
+        Op::Compute(Primitive::Map(expr)) => expr.terms().iter().any(divides),
+        op => matches!(op, Op::Compute(Primitive::Gather { .. } | Primitive::Scatter { .. })),
     }
 }

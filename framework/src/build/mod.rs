@@ -28,6 +28,10 @@ pub struct Builder {
     pending_folds: HashMap<Value, usize>,
     /// The symbols that stand for heavy sizes.
     abbreviations: HashMap<Dim, Dim>,
+    /// The elements of the constants that are no folds.
+    given_elements: usize,
+    /// How many of the loops around this graph are being built for the second time or more.
+    retries: usize,
     /// The origin of the nodes that are added next.
     pub(crate) origin: Arc<str>,
 }
@@ -66,6 +70,12 @@ impl Builder {
     /// Adds a constant.
     pub fn weight(&mut self, weight: impl Into<Weight>) -> Value {
         let weight = weight.into();
+        self.given_elements = self.given_elements.saturating_add(weight.count());
+        self.constant(weight)
+    }
+
+    /// The same for one that earlier folds may have made, which gives later ones no more room to grow.
+    fn constant(&mut self, weight: Weight) -> Value {
         let fingerprint = fold::Fingerprint::of(&weight);
         if let Some(&known) = self.constants.get(&fingerprint) {
             return known;
@@ -101,7 +111,7 @@ impl Builder {
     pub(crate) fn replay(&mut self, work: Work, inputs: &[Value], mut types: Vec<Type>) -> Result<Vec<Value>> {
         Ok(match work {
             Work::Input => vec![self.graph_input(types.pop().unwrap_or(Type::Unknown))],
-            Work::Constant(weight) => vec![self.weight(weight)],
+            Work::Constant(weight) => vec![self.constant(weight)],
             Work::Op(op) => vec![self.add(op, inputs)?],
             work => self.push(work, inputs, types),
         })

@@ -3,7 +3,7 @@
 use saber::{DataType, Expr, ExprBuilder, Number, Primitive, Result};
 
 use super::Builder;
-use crate::graph::{Op, Type, Value};
+use crate::graph::{Dim, Op, Type, Value};
 
 impl Builder {
     /// A simpler way to the result of `op`, whose type is `result`.
@@ -16,7 +16,12 @@ impl Builder {
             return self.widen(primitive, inputs);
         }
         let changes_nothing = match op {
-            Op::Reshape(_) | Op::Expand(_) | Op::Pad(_) => self.type_of(x) == result,
+            Op::Reshape(_) | Op::Pad(_) => self.type_of(x) == result,
+            // A size that is not known to fit has yet to be checked.
+            Op::Expand(target) => {
+                self.type_of(x) == result
+                    && target.iter().rev().zip(result.dims().iter().rev()).all(|(size, dim)| size.is(1) || size == dim)
+            }
             Op::Transpose(order) => order.is_sorted(),
             Op::Slice(spans) => {
                 self.type_of(x) == result && spans.iter().all(|span| span.start.is(0) && span.step == 1)
@@ -26,7 +31,11 @@ impl Builder {
         };
         match (op, self.producer(x)) {
             _ if changes_nothing => Ok(Some(x)),
-            (Op::Reshape(_), Some((Op::Reshape(_), &[source]))) => self.add(op.clone(), &[source]).map(Some),
+            (Op::Reshape(_), Some((Op::Reshape(sizes), &[source])))
+                if Dim::product(sizes) == Dim::product(&self.dims(source)) =>
+            {
+                self.add(op.clone(), &[source]).map(Some)
+            }
             (Op::Transpose(second), Some((Op::Transpose(first), &[source]))) => {
                 self.add(Op::Transpose(second.iter().map(|&axis| first[axis]).collect()), &[source]).map(Some)
             }

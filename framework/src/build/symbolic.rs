@@ -117,12 +117,13 @@ fn apply(expr: &Expr, input: impl Fn(usize) -> Dim) -> Option<Dim> {
             Term::Unary(..) => return None,
             Term::Binary(function, a, b) => {
                 let (a, b) = (&values[a], &values[b]);
-                let divides_as_sizes_do = a.is_nonnegative() && b.is_nonnegative();
+                let divides_as_sizes_do = a.is_nonnegative() && (b - 1).is_nonnegative();
                 match function {
                     Binary::Add if !is_bool => a + b,
                     Binary::Sub if !is_bool => a - b,
                     Binary::Mul => a * b,
                     Binary::Div if divides_as_sizes_do => a / b,
+                    Binary::Div if a.is_nonnegative() && b.is_nonnegative() => a.checked_quotient(b),
                     Binary::Rem if divides_as_sizes_do => a % b,
                     Binary::Min => a.at_most(b),
                     Binary::Max => a.at_least(b),

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use saber::{Datum, Elements, Result, ensure};
 
-use super::recent::{CAPACITY, Recent};
+use super::recent::Recent;
 use super::{Data, Feed, Runner};
 use crate::build::Inner;
 use crate::graph::{Kernels, Need, Region, Type};
@@ -57,7 +57,7 @@ pub(super) struct Running {
 /// A runner of the region for the call's inputs. `shared` lets the clones of a net share the weights of one.
 pub(super) fn runner<'r>(
     region: &Region,
-    shared: &Mutex<Vec<Arc<Specialization>>>,
+    shared: &Mutex<Recent<Arc<Specialization>>>,
     own: &'r mut Recent<Running>,
     call: &Call,
     data: &Data<'_, '_>,
@@ -66,13 +66,14 @@ pub(super) fn runner<'r>(
         |known: &Specialization| known.assumptions.iter().zip(&call.inputs).all(|(a, &input)| a.holds(data.get(input)));
     let start = || {
         let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut found = shared.iter().find(|known| fits(known)).cloned();
-        if found.is_none() {
-            shared.insert(0, found.insert(Arc::new(specialize(region, call, data)?)).clone());
-            shared.truncate(CAPACITY);
-        }
-        let specialization = found.expect("it was just made");
-        Ok(Running { runner: Runner::new(specialization.program.clone()), specialization })
+        let weighed = |specialization: Arc<Specialization>| {
+            let bytes = specialization.program.weight_bytes;
+            (specialization, bytes)
+        };
+        let found =
+            shared.find_or(|known| fits(known), || specialize(region, call, data).map(Arc::new).map(weighed))?;
+        let (specialization, bytes) = weighed(found.clone());
+        Ok((Running { runner: Runner::new(specialization.program.clone()), specialization }, bytes))
     };
     own.find_or(|running| fits(&running.specialization), start).map(|running| &mut running.runner)
 }

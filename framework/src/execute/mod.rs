@@ -11,9 +11,10 @@ use std::sync::Arc;
 use saber::{Array, Context, DataType, Datum, Elements, Number, Result, ensure};
 
 pub(crate) use deferred::Specialization;
+pub(crate) use recent::Recent;
 
 use crate::graph::Bindings;
-use crate::plan::{Program, Source, Stage};
+use crate::plan::{Call, Callee, Program, Source, Stage};
 
 /// A borrowed input.
 #[derive(Clone, Copy, Debug)]
@@ -152,6 +153,10 @@ impl Runner {
         for (stage, state) in program.stages.iter().zip(states) {
             match stage {
                 Stage::Segment(segment) => memory.run(segment, &mut state.bindings, bindings, &mut data)?,
+                // A region's own nodes name themselves.
+                Stage::Call(call @ Call { callee: Callee::Deferred(..), .. }) => {
+                    state.call.run(call, bindings, &mut data)?
+                }
                 Stage::Call(call) => state.call.run(call, bindings, &mut data).within(|| &call.origin)?,
             }
         }

@@ -3,10 +3,12 @@
 use saber::Result;
 
 /// More would keep more sizes ready, at the cost of their memory.
-pub(super) const CAPACITY: usize = 16;
+const MOST_ENTRIES: usize = 16;
+/// Beyond the two newest entries, none is kept past this many bytes in all.
+const MOST_BYTES: usize = 64 << 20;
 
-/// The most recently used entry comes first.
-pub(super) struct Recent<T>(Vec<T>);
+/// The most recently used entry comes first, each with its bytes.
+pub(crate) struct Recent<T>(Vec<(T, usize)>);
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
@@ -15,17 +17,25 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T> Recent<T> {
-    /// The entry that `matches`, or else a new one.
+    /// The entry that `matches`, or else a new one, which `make` gives with its bytes.
     #[inline]
-    pub(super) fn find_or(&mut self, matches: impl Fn(&T) -> bool, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
-        match self.0.iter().position(matches) {
+    pub(super) fn find_or(
+        &mut self,
+        matches: impl Fn(&T) -> bool,
+        make: impl FnOnce() -> Result<(T, usize)>,
+    ) -> Result<&mut T> {
+        match self.0.iter().position(|(entry, _)| matches(entry)) {
             Some(position) => self.0[..=position].rotate_right(1),
             None => {
-                let entry = make()?;
-                self.0.truncate(CAPACITY - 1);
-                self.0.insert(0, entry);
+                self.0.insert(0, make()?);
+                let totals = self.0.iter().scan(0, |total: &mut usize, (_, bytes)| {
+                    *total = total.saturating_add(*bytes);
+                    Some(*total)
+                });
+                let fitting = totals.take_while(|&total| total <= MOST_BYTES).count();
+                self.0.truncate(fitting.clamp(2, MOST_ENTRIES));
             }
         }
-        Ok(&mut self.0[0])
+        Ok(&mut self.0[0].0)
     }
 }

@@ -60,7 +60,7 @@ impl Memory {
         Ok(())
     }
 
-    fn prepare(&mut self, segment: &Segment, bindings: &Bindings, data: &mut Data<'_, '_>) -> Result<Ready> {
+    fn prepare(&mut self, segment: &Segment, bindings: &Bindings, data: &mut Data<'_, '_>) -> Result<(Ready, usize)> {
         let machine = &data.program.machine;
         let binding = segment.bind(bindings, machine.team.threads())?;
         let slots = binding.slots.iter().map(|(_, dtype, shape)| shape.iter().product::<usize>() * dtype.size());
@@ -75,7 +75,8 @@ impl Memory {
         for step in &binding.setup {
             run_step(step, &mut settled, &[], &mut self.scratch, data)?;
         }
-        Ok(Ready { binding, settled })
+        let bytes = settled.len();
+        Ok((Ready { binding, settled }, bytes))
     }
 }
 

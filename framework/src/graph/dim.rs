@@ -179,6 +179,11 @@ impl Dim {
         (self + &divisor - 1) / divisor
     }
 
+    /// The quotient, with nothing cancelled, so that a run in which the divisor is zero fails.
+    pub fn checked_quotient(&self, divisor: &Self) -> Self {
+        Atom::Quotient([self.clone(), divisor.clone()]).into()
+    }
+
     /// The product of `dims`.
     pub fn product<'a>(dims: impl IntoIterator<Item = &'a Self>) -> Self {
         dims.into_iter().fold(1.into(), |product, dim| product * dim)
@@ -197,7 +202,7 @@ impl Dim {
         }
         match (self.known(), other.known()) {
             (Some(_), Some(_)) => None,
-            // The kernel that joins the two checks the unknown one.
+            // Whatever joins the two checks the unknown one when it is bound.
             (Some(size), None) | (None, Some(size)) => Some(size.into()),
             (None, None) => {
                 let parts = |dim: &Self| match dim.as_atom() {

@@ -130,11 +130,13 @@ fn windowed(window: &Window, x: &[Dim], channels: &Dim) -> Vec<Dim> {
         let Padding::Explicit(amounts) = &window.padding else { return size.div_ceil(stride) };
         let [before, after] = amounts[axis];
         let room = size + before + after - window.span(axis);
-        if window.ceil {
+        let windows = if window.ceil {
             (room.div_ceil(stride) + 1).at_most((size + before).div_ceil(stride))
         } else {
             room / stride + 1
-        }
+        };
+        // An input with room for no window is refused by the primitive's own check, which can say why.
+        windows.at_least(0)
     });
     [x[0].clone(), channels.clone()].into_iter().chain(windows).collect()
 }

@@ -65,7 +65,7 @@ impl Span {
 
 impl Op {
     /// Whether every setting is known before the run.
-    pub fn is_settled(&self) -> bool {
+    pub fn has_known_sizes(&self) -> bool {
         self.dims().iter().all(|dim| dim.known().is_some())
     }
 

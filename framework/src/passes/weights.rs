@@ -5,6 +5,9 @@ use saber::{Binary, DataType, Padding, Primitive};
 use super::Rewriter;
 use crate::graph::{Dim, Op, Value};
 
+/// A factor beyond these could take weights out of the range of normal floats, where the sums would have stayed in it.
+const MODERATE: std::ops::Range<f64> = 1e-15..1e15;
+
 /// A product or a convolution that has constant weights and one reader, and nothing after it but perhaps a bias.
 struct Layer {
     primitive: Primitive,
@@ -24,13 +27,13 @@ impl Layer {
         Some(Self { primitive, input: operands[0], weights: operands[1], bias: biased.map(|(_, bias)| bias) })
     }
 
-    /// `factor` shaped to scale the weights, if it is finite and varies only from one filter or column to the next.
+    /// `factor` shaped to scale the weights, if it is moderate and varies only from one filter or column to the next.
     fn per_filter(&self, graph: &mut Rewriter, factor: Value) -> Option<Value> {
         let trailing = if let Primitive::Conv { window, .. } = &self.primitive { window.kernel.len() } else { 0 };
         let dims = graph.dims(factor);
         let varies_by_filter = dims.iter().rev().enumerate().all(|(from_end, dim)| from_end == trailing || dim.is(1));
         let array = graph.as_weight(factor).filter(|_| varies_by_filter)?.load().ok()?;
-        array.numbers().all(|number| number.float().is_finite()).then_some(())?;
+        array.numbers().all(|number| number.float() == 0.0 || MODERATE.contains(&number.float().abs())).then_some(())?;
         let column = graph.reshape(factor, [Dim::product(&dims)]).ok()?;
         let is_conv = matches!(self.primitive, Primitive::Conv { .. });
         graph.with_trailing_axes(column, if is_conv { trailing + 1 } else { 0 }).ok()

@@ -106,8 +106,7 @@ impl Segment {
             slots: Vec::new(),
             scratch_bytes: 0,
         };
-        let ((setup, settled_bytes), (steps, arena_bytes)) =
-            (placer.bind(&setup, Place::Settled)?, placer.bind(&steps, Place::Arena)?);
+        let ((setup, settled_bytes), (steps, arena_bytes)) = (placer.bind(&setup, true)?, placer.bind(&steps, false)?);
         let key = self.symbols.iter().map(|&symbol| bindings.get(symbol)).collect();
         Ok(Binding {
             key,
@@ -143,8 +142,9 @@ struct Placer<'a> {
 
 impl Placer<'_> {
     /// Binds `steps`, whose results lie in one block of memory, and gives the size of that.
-    fn bind(&mut self, steps: &[&Step], place: fn(Range<usize>) -> Place) -> Result<(Vec<BoundStep>, usize)> {
-        let (links, last_use) = self.links(steps, matches!(place(0..0), Place::Settled(_)))?;
+    fn bind(&mut self, steps: &[&Step], is_setup: bool) -> Result<(Vec<BoundStep>, usize)> {
+        let (links, last_use) = self.links(steps, is_setup)?;
+        let place = if is_setup { Place::Settled } else { Place::Arena };
         let (mut arena, mut bound) = (Arena::default(), Vec::with_capacity(steps.len()));
         for plan in chain::plan(&links, self.threads) {
             let (parts, last) = (&steps[plan.links.clone()], steps[plan.links.end - 1]);
@@ -184,7 +184,7 @@ impl Placer<'_> {
     }
 
     /// The job of each step that has a kernel, and for each buffer the last step that touches it.
-    fn links(&self, steps: &[&Step], outlive_steps: bool) -> Result<(Vec<Option<Link>>, Vec<usize>)> {
+    fn links(&self, steps: &[&Step], is_setup: bool) -> Result<(Vec<Option<Link>>, Vec<usize>)> {
         let buffers = &self.segment.buffers;
         let (mut last_use, mut writers) = (vec![0; buffers.len()], vec![(0, 0); buffers.len()]);
         for (position, step) in steps.iter().enumerate() {
@@ -196,7 +196,7 @@ impl Placer<'_> {
             let Task::Kernel(kernel) = &step.task else { return Ok(None) };
             let operands = step.inputs.iter().map(|input| input.bind(self.bindings)).collect::<Result<_>>()?;
             let written = step.output.buffer;
-            let is_private = !outlive_steps && buffers[written].home.is_none() && only_writer(written).is_some();
+            let is_private = !is_setup && buffers[written].home.is_none() && only_writer(written).is_some();
             Ok(Some(Link {
                 job: Job::new(kernel.clone(), operands, step.output.bind(self.bindings)?)?,
                 sources: step.inputs.iter().map(|input| only_writer(input.buffer)).collect(),

@@ -115,11 +115,12 @@ impl Compiler<'_> {
                 }
                 operands[0].sliced(spans, dims)
             }
-            Op::Expand(_) => {
-                for (old, new) in
-                    operands[0].dims.iter().rev().zip(dims.iter().rev()).filter(|(_, new)| new.known().is_some())
-                {
-                    self.check((old - 1) * (old - new), &operands[0].dims, dims);
+            Op::Expand(target) => {
+                for sizes in [&operands[0].dims, target] {
+                    for (old, new) in sizes.iter().rev().zip(dims.iter().rev()).filter(|(_, new)| new.known().is_some())
+                    {
+                        self.check((old - 1) * (old - new), sizes, dims);
+                    }
                 }
                 operands[0].expanded(dims)
             }

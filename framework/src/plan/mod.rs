@@ -16,6 +16,7 @@ use saber::{DataType, Datum, Result, ensure};
 pub(crate) use bind::{Action, Binding, BoundStep, Place};
 use layout::Layout;
 
+use crate::execute::{Recent, Specialization};
 use crate::graph::{Dim, Kernels, Op, Region, Span, Symbol, Type};
 use crate::operators::{HostFunction, Operators};
 
@@ -136,5 +137,5 @@ pub(crate) enum Callee {
     Host(HostFunction, Attributes),
     If([Arc<Program>; 2]),
     Loop { body: Arc<Program>, carried: usize },
-    Deferred(Arc<Region>, Mutex<Vec<Arc<crate::execute::Specialization>>>),
+    Deferred(Arc<Region>, Mutex<Recent<Arc<Specialization>>>),
 }

@@ -20,6 +20,7 @@ fn free_size(len: u64, dtype: DataType, sizes: &[Option<usize>]) -> Result<u64> 
     let step = (element_count(&known)? * dtype.size()) as u64;
     // The last byte of packed elements may hold padding, which looks like one more of them.
     let settles = step > 0 && !packing::is_packed(dtype);
+    ensure!(len > 0, Format, "the file is empty");
     ensure!(settles, Shape, "the file's length does not settle the open size; give the shape");
     ensure!(
         len.is_multiple_of(step),

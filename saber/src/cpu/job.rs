@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::problem::{Memory, Problem, Routine, Staged};
-use super::step::{Extent, Operands};
+use super::problem::{Memory, Problem, Routine};
+use super::step::Extent;
 use super::{Kernel, Step, Team, depthwise, gather, maps, pool, products, reduce, rowwise};
 use crate::{DataType, Geometry, Primitive, Result, View, ViewMut, element_count, ensure, error, plain};
 
@@ -61,12 +61,8 @@ impl Job {
         let types = self.kernel.operands.iter().map(|operand| operand.0).collect();
         let mut problem =
             Problem { isa, threads, operands, types, result, result_type, staged: Vec::new(), scratch_floats: 0 };
-        let routine = match self.tuned(&mut problem)? {
-            None => Box::new(self.clone()),
-            Some(routine) if problem.staged.is_empty() => routine,
-            Some(routine) => Box::new(AfterCopies(problem.staged, routine)),
-        };
-        Ok((routine, problem.scratch_floats))
+        let routine = self.tuned(&mut problem)?.unwrap_or_else(|| Box::new(self.clone()));
+        Ok(problem.finish(routine))
     }
 
     fn tuned(&self, problem: &mut Problem) -> Result<Option<Box<dyn Routine>>> {
@@ -130,24 +126,6 @@ impl Routine for Job {
             &operands,
             ViewMut { dtype: self.kernel.result_type, geometry: &self.result, bytes },
         )
-    }
-}
-
-/// A routine that reads some operands from copies.
-struct AfterCopies(Vec<Staged>, Box<dyn Routine>);
-
-impl Routine for AfterCopies {
-    unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        let (mut operands, scratch) = (Operands::from_slice(memory.operands), memory.scratch);
-        // SAFETY: the caller's promise; each copy has its own part of the scratch.
-        unsafe {
-            for Staged { operand, transfer, zeroed } in &self.0 {
-                scratch.add(zeroed.start).write_bytes(0, zeroed.len());
-                transfer.run(&Memory { operands: &[operands[*operand]], result: scratch.cast(), scratch }, team)?;
-                operands[*operand] = scratch.cast();
-            }
-            self.1.run(&Memory { operands: &operands, ..*memory }, team)
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::step::Operands;
 use super::transfer::Transfer;
 use super::vector::MOST_LANES;
 use super::{Isa, Team};
@@ -67,7 +68,33 @@ pub(super) struct Staged {
     pub zeroed: Range<usize>,
 }
 
+/// A routine that reads some operands from copies.
+struct AfterCopies(Vec<Staged>, Box<dyn Routine>);
+
+impl Routine for AfterCopies {
+    unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
+        let (mut operands, scratch) = (Operands::from_slice(memory.operands), memory.scratch);
+        // SAFETY: the caller's promise; each copy has its own part of the scratch.
+        unsafe {
+            for Staged { operand, transfer, zeroed } in &self.0 {
+                scratch.add(zeroed.start).write_bytes(0, zeroed.len());
+                transfer.run(&Memory { operands: &[operands[*operand]], result: scratch.cast(), scratch }, team)?;
+                operands[*operand] = scratch.cast();
+            }
+            self.1.run(&Memory { operands: &operands, ..*memory }, team)
+        }
+    }
+}
+
 impl Problem {
+    /// The routine with its staged copies before it, and the floats of scratch that they need.
+    pub fn finish(self, routine: Box<dyn Routine>) -> (Box<dyn Routine>, usize) {
+        (
+            if self.staged.is_empty() { routine } else { Box::new(AfterCopies(self.staged, routine)) },
+            self.scratch_floats,
+        )
+    }
+
     /// Reserves scratch for floats of this shape, and gives its start.
     pub fn reserve(&mut self, shape: &[usize]) -> Result<usize> {
         let start = self.scratch_floats;

@@ -74,6 +74,11 @@ impl Primitive {
             _ => false,
         };
         let exact_matrix = |a: &[usize], b: &[usize]| result.ends_with(&[a[a.len() - 2], b[b.len() - 1]]);
+        if let Self::Conv { window, .. } | Self::Pool { window, .. } = self {
+            let (input, windows) = (&main[0][2..], result.get(2..).unwrap_or_default());
+            let has_room = input.iter().zip(windows).all(|(&size, &windows)| windows > 0 || size == 0);
+            ensure!(has_room, Shape, "an input of {input:?} is too small for a window of {:?}", window.kernel);
+        }
         let mut mapped = Shape::from(result);
         let holds = match (self, main) {
             (Self::Map(_), _) => true,

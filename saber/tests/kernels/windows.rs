@@ -66,6 +66,23 @@ fn convolutions_that_are_large_enough_for_winograd() {
 }
 
 #[test]
+fn a_huge_pixel_reaches_only_its_own_windows() {
+    trials(3, |trial| {
+        let (window, input, output) = window(trial, vec![3, 3], 1, 40, false);
+        let (mut x, weights) = (trial.floats(&[&[2, 24], &input[..]].concat()), trial.floats(&[32, 24, 3, 3]));
+        x.run.as_mut_slice().unwrap()[x.geometry.position(&[1, 5, 0, 0])] =
+            trial.pick(&[-1e9, f32::INFINITY, f32::NAN]);
+        let epilogue = Expr::new(&[DataType::F32], |x| x[0].clamp(-9.0, 9.0));
+        trial.check(
+            &Primitive::Conv { window, groups: 1, epilogue },
+            &[x, weights],
+            &[&[2, 32], &output[..]].concat(),
+            1e-5,
+        );
+    });
+}
+
+#[test]
 fn whole_numbers_give_exact_sums() {
     trials(2, |trial| {
         let (window, input, output) = window(trial, vec![3, 3], 1, 40, false);

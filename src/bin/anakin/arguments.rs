@@ -46,8 +46,8 @@ pub struct Run {
     #[arg(long, default_value = "cpu")]
     target: Target,
     /// The number of threads [default: all cores].
-    #[arg(long, value_name = "N")]
-    pub threads: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
     /// How often to run [default: 1, or with --benchmark 20 after the first].
     #[arg(long, value_name = "N")]
     pub iterations: Option<NonZeroUsize>,

@@ -61,7 +61,11 @@ fn split(argument: &OsStr) -> (Option<&str>, &Path) {
 }
 
 fn find(graph: &mut Graph<Cpu>, name: &str) -> Result<Port> {
-    graph.input(name).or_else(|unknown| graph.make_input(name).map_err(|_| unknown).and_then(|()| graph.input(name)))
+    let hint =
+        if graph.is_optimized() { "; the initializers of a packed model are folded, and cannot be fed" } else { "" };
+    graph.input(name).or_else(|unknown| {
+        graph.make_input(name).map_err(|_| error!(Name, "{unknown}{hint}")).and_then(|()| graph.input(name))
+    })
 }
 
 fn read(path: &Path, port: &Port) -> Result<Vec<(Option<String>, Datum)>> {

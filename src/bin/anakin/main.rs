@@ -57,7 +57,7 @@ fn run(arguments: &Run) -> Result<()> {
     let destination = outputs::Destination::new(arguments.output.as_deref(), arguments.format, graph.outputs())?;
 
     let start = Instant::now();
-    let options = arguments.threads.map_or_else(Options::new, |threads| Options::new().threads(threads.get()));
+    let options = arguments.threads.map_or_else(Options::new, |threads| Options::new().threads(threads.into()));
     let mut net: Net<Cpu> = Net::with_options(&graph, &options).within(|| arguments.model.model.display())?;
     let mut timings = benchmark::Timings::new(opening + start.elapsed());
     drop(graph);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::link::{Link, rows_of_each};
 use crate::cpu::problem::Split;
+use crate::cpu::products::winograd;
 use crate::cpu::{MOST_OPERANDS, depthwise};
 use crate::{Primitive, Term};
 
@@ -65,6 +66,14 @@ fn band_counts(height: usize, threads: usize) -> impl Iterator<Item = usize> {
         .take_while(move |&bands| bands <= height)
 }
 
+/// An operand or the result of a link, with the bytes of all of it and of one task's part.
+struct Flow {
+    is_written: bool,
+    is_inside: bool,
+    whole: f64,
+    band: f64,
+}
+
 struct Machine {
     threads: usize,
     lanes: f64,
@@ -101,7 +110,9 @@ impl Machine {
                 weights = (job.operands[1].count() * size_of::<f32>()) as f64;
                 if depthwise::applies(primitive, shape) {
                     depth *= 2.0;
-                } else if *groups == 1 && window.kernel == [3, 3] && window.strides == [1, 1] && shape[1] >= 16 {
+                } else if shape[1] >= 16
+                    && job.kernel.weights.as_ref().is_some_and(|packed| winograd::applies(window, *groups, packed))
+                {
                     // Winograd works on four rows at a time, with four times the weights.
                     (rows, weights, depth) = ((rows / 4.0).ceil() * 4.0, 4.0 * weights, depth / 3.0);
                 }
@@ -144,25 +155,29 @@ impl Machine {
         let middle = split.range(bands / 2).start.min(shape[2] - shape[2].div_ceil(bands));
         rows_of_each(chain, first, split.range(0)).and(rows_of_each(chain, first, split.range(bands - 1)))?;
         let rows = rows_of_each(chain, first, middle..middle + shape[2].div_ceil(bands))?;
-        let parts = |number: usize| {
+        let flows = |number: usize| {
             let (link, rows) = (chain[number], &rows[number]);
-            Self::bytes(link).map(move |(operand, bytes)| {
+            Self::bytes(link).map(move |(operand, whole)| {
                 let (read, height) = operand.map_or((rows.len(), link.job.result.shape[2]), |i| {
                     (link.rows_read(i, rows).len(), link.height(i))
                 });
                 let is_inside = operand.map_or(number + 1 < chain.len(), |i| link.inner_source(i, first).is_some());
-                (operand, is_inside, bytes, bytes * read as f64 / (height * images) as f64)
+                Flow {
+                    is_written: operand.is_none(),
+                    is_inside,
+                    whole,
+                    band: whole * read as f64 / (height * images) as f64,
+                }
             })
         };
-        let all = || (0..chain.len()).flat_map(parts);
-        let inside = self.byte_cycles(
-            all().filter(|&(operand, is_inside, ..)| operand.is_none() && is_inside).map(|part| part.3).sum(),
+        let all = || (0..chain.len()).flat_map(flows);
+        let inside =
+            self.byte_cycles(all().filter(|flow| flow.is_inside && flow.is_written).map(|flow| flow.band).sum());
+        let outside = self.byte_cycles(
+            all().filter(|flow| !flow.is_inside).map(|flow| flow.whole).sum::<f64>() / self.threads as f64,
         );
-        let outside =
-            self.byte_cycles(all().filter(|part| !part.1).map(|part| part.2).sum::<f64>() / self.threads as f64);
         let link_cycles = |number: usize| {
-            let traffic =
-                parts(number).map(|(_, is_inside, _, bytes)| bytes * if is_inside { inside } else { outside }).sum();
+            let traffic = flows(number).map(|flow| flow.band * if flow.is_inside { inside } else { outside }).sum();
             self.cycles(chain[number], rows[number].len() as f64, traffic)
         };
         let tasks = images * bands;

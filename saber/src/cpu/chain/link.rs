@@ -111,7 +111,10 @@ pub(super) fn rows_of_each(chain: &[&Link], first: usize, rows: Range<usize>) ->
         for operand in 0..link.job.operands.len() {
             let read = Some(link.rows_read(operand, &rows)).filter(|read| !read.is_empty())?;
             if let Some(source) = link.inner_source(operand, first) {
-                (source < number && chain[source].job.result == link.job.operands[operand]).then_some(())?;
+                (source < number
+                    && link.job.dtype(operand) == DataType::F32
+                    && chain[source].job.result == link.job.operands[operand])
+                    .then_some(())?;
                 let known: &mut Range<usize> = needed[source].get_or_insert(read.clone());
                 *known = known.start.min(read.start)..known.end.max(read.end);
             }

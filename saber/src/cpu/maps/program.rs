@@ -105,7 +105,7 @@ impl Program {
 /// The operation that computes a term, and the terms that it reads; `None` for a term that is simply there.
 fn step(expr: &Expr, id: TermId, is_direct: impl Fn(usize) -> bool) -> Option<(Operation, Vec<TermId>)> {
     let product = |id: TermId| match expr.term(id) {
-        Term::Binary(Binary::Mul, a, b) if expr.uses(id) == 1 => Some([a, b]),
+        Term::Binary(Binary::Mul, a, b) if expr.uses(id) == 1 && is_smooth(expr) => Some([a, b]),
         _ => None,
     };
     if let Some((bounds, x)) = expr.as_clamp(id) {
@@ -130,4 +130,14 @@ fn step(expr: &Expr, id: TermId, is_direct: impl Fn(usize) -> bool) -> Option<(O
         Term::Select(..) => Operation::Select,
     };
     Some((operation, term.arguments().collect()))
+}
+
+/// Whether a change in the last bit stays small. Before a floor, a cast or a comparison, a product must be rounded.
+fn is_smooth(expr: &Expr) -> bool {
+    !expr.terms().iter().any(|&(term, dtype)| match term {
+        Term::Unary(function, _) => matches!(function, Unary::Floor | Unary::Ceil | Unary::Round | Unary::Sign),
+        Term::Binary(function, ..) => function.compares() || function == Binary::Rem,
+        Term::Cast(_) => !dtype.is_float(),
+        _ => false,
+    })
 }

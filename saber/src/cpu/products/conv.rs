@@ -29,9 +29,20 @@ pub(in crate::cpu) fn bind(
     epilogue: &Expr,
     weights: Option<&Arc<Weights>>,
 ) -> Result<Box<dyn Routine>> {
-    if let Some(weights) = weights.filter(|weights| !weights.are_whole && winograd::pays(problem, window, groups)) {
-        return winograd::bind(problem, window, epilogue, weights);
+    let direct = |problem: &mut Problem| bind_direct(problem, window, groups, epilogue, weights);
+    match weights.filter(|weights| winograd::applies(window, groups, weights) && winograd::pays(problem)) {
+        Some(weights) => winograd::bind(problem, window, epilogue, weights, direct),
+        None => direct(problem),
     }
+}
+
+fn bind_direct(
+    problem: &mut Problem,
+    window: &Window,
+    groups: usize,
+    epilogue: &Expr,
+    weights: Option<&Arc<Weights>>,
+) -> Result<Box<dyn Routine>> {
     let (rank, result) = (problem.result.rank(), problem.result_rows(1)?);
     let (order, spatial) = (innermost(rank, 1), 0..rank - 2);
     let (mut padded, mut starts) = (problem.operands[0].shape.clone(), Shape::from_elem(0, rank));

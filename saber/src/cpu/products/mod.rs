@@ -10,7 +10,7 @@ mod matmul;
 mod panels;
 mod tile;
 mod weights;
-mod winograd;
+pub(super) mod winograd;
 
 pub(super) use attention::bind as bind_attention;
 pub(super) use conv::bind as bind_conv;

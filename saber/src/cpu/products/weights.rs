@@ -40,7 +40,7 @@ pub(in crate::cpu) struct Weights {
     pub(super) are_whole: bool,
     packed: Share,
     /// The filters in Winograd's form, once an input size has called for it.
-    pub(super) winograd: OnceLock<Result<Buffer>>,
+    pub(super) winograd: OnceLock<Option<Buffer>>,
 }
 
 /// A part of the weights that is read at once, and the panel and the row of it where that part starts.

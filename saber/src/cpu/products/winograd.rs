@@ -3,8 +3,10 @@
 //! A 6×6 patch of input and a filter are each evaluated at 36 points. The 36 products over the channels are matrix
 //! products, whose results are interpolated to 4×4 pixels. A block of patches goes through all three stages in cache.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Weights;
 use super::panels::Panels;
@@ -28,8 +30,13 @@ const BLOCK: Range<usize> = 24..48;
 const BLOCK_FLOATS: usize = 128 << 10;
 /// The floats of weights that all cores together fetch from memory in a cycle.
 const FLOATS_A_CYCLE: usize = 3;
+/// A pixel's rounding error reaches its whole patch, also where its window does not. So a layer that meets a value
+/// this far beyond those of trained networks, such as a mask's -1e9, infinity or NaN, is computed directly.
+const LARGEST_INPUT: f32 = 16384.0;
 
 struct Winograd {
+    /// For such values, and for when there is no memory for the transformed filters.
+    direct: Box<dyn Routine>,
     isa: Isa,
     plane: Plane,
     weights: Arc<Weights>,
@@ -45,8 +52,17 @@ struct Winograd {
     scratch: usize,
 }
 
+/// Whether a convolution with these weights can be done this way.
+pub(in crate::cpu) fn applies(window: &Window, groups: usize, weights: &Weights) -> bool {
+    groups == 1
+        && window.kernel == [3, 3]
+        && window.strides == [1, 1]
+        && window.dilations == [1, 1]
+        && !weights.are_whole
+}
+
 /// Whether the transforms and the larger weights cost less than the multiplications that they save.
-pub(super) fn pays(problem: &Problem, window: &Window, groups: usize) -> bool {
+pub(super) fn pays(problem: &Problem) -> bool {
     let (&[filters, channels, 3, 3], &[images, _, height, width]) =
         (&problem.operands[1].shape[..], &problem.result.shape[..])
     else {
@@ -61,7 +77,7 @@ pub(super) fn pays(problem: &Problem, window: &Window, groups: usize) -> bool {
         patches * (POINTS * (channels + 8) * vectors(filters) / 2 + 200 * (vectors(channels) + vectors(filters))),
         POINTS,
     );
-    groups == 1 && window.strides == [1, 1] && window.dilations == [1, 1] && transformed < direct
+    transformed < direct
 }
 
 pub(super) fn bind(
@@ -69,6 +85,7 @@ pub(super) fn bind(
     window: &Window,
     epilogue: &Expr,
     weights: &Arc<Weights>,
+    bind_direct: impl FnOnce(&mut Problem) -> Result<Box<dyn Routine>>,
 ) -> Result<Box<dyn Routine>> {
     let (plane, threads) = (Plane::new(problem, window)?, problem.threads);
     let panels = Panels::new(plane.channels, weights.shape[0], problem.isa);
@@ -84,12 +101,24 @@ pub(super) fn bind(
     // An odd number of cache lines keeps the 36 points out of each other's cache sets.
     let pitches = [panels.depth, panels.width]
         .map(|floats| (patches.div_ceil(blocks.tasks) * floats).next_multiple_of(MOST_LANES) | MOST_LANES);
+    // The two never run at once, so they share their scratch.
+    let mut other = Problem {
+        staged: Vec::new(),
+        operands: problem.operands.clone(),
+        types: problem.types.clone(),
+        result: problem.result.clone(),
+        ..*problem
+    };
+    let (direct, direct_floats) = bind_direct(&mut other).map(|routine| other.finish(routine))?;
+    let scratch = problem.reserve(&[threads, POINTS, pitches[0] + pitches[1]])?;
+    problem.scratch_floats = problem.scratch_floats.max(direct_floats);
     Ok(Box::new(Winograd {
+        direct,
         isa: problem.isa,
         weights: weights.clone(),
         epilogue: Epilogue::new(problem, epilogue, 2, (&problem.result.shape, &[0, 2, 3, 1]), true)?,
         panel_split: Split::exactly(panels.count, panel_parts),
-        scratch: problem.reserve(&[threads, POINTS, pitches[0] + pitches[1]])?,
+        scratch,
         plane,
         panels,
         grid,
@@ -196,12 +225,15 @@ impl Winograd {
         (band / self.grid[0] * self.plane.y.output + band % self.grid[0] * OUT, across * OUT)
     }
 
+    /// Transforms a patch, and says whether all its pixels are below [`LARGEST_INPUT`].
     #[inline(always)]
-    unsafe fn read_patch<S: Lanes>(&self, simd: S, input: *const f32, patch: usize, to: *mut f32) {
+    unsafe fn read_patch<S: Lanes>(&self, simd: S, input: *const f32, patch: usize, to: *mut f32) -> bool {
         let (Plane { y, x, channels, .. }, (line, column), pitch) = (self.plane, self.corner(patch), self.pitches[0]);
         let (row, corner) = self.plane.locate(line);
         let from = input.wrapping_offset(corner + column as isize * x.pitch);
         let (rows, columns) = (y.inside(y.origin(row), 1), x.inside(x.origin(column), 1));
+        // As bits, sizes sort with infinity and NaN last.
+        let largest = Cell::new(simd.splat(0.0).to_bits());
         for channel in (0..channels).step_by(S::LANES) {
             let count = channels - channel;
             // The pixels that the next patch adds, which lie in more streams than the CPU follows by itself.
@@ -214,10 +246,12 @@ impl Winograd {
                 |i, j| match (rows >> i) & (columns >> j) & 1 {
                     // SAFETY: the pixel is inside the image.
                     1 => unsafe {
-                        simd.load_first(
+                        let pixel = simd.load_first(
                             from.wrapping_offset(i as isize * y.pitch + j as isize * x.pitch).add(channel),
                             count,
-                        )
+                        );
+                        largest.set(largest.get().max(pixel.abs().to_bits()));
+                        pixel
                     },
                     _ => simd.splat(0.0),
                 },
@@ -228,6 +262,7 @@ impl Winograd {
                 |i, j, vector| unsafe { simd.store_first(to.add((IN * i + j) * pitch + channel), count, vector) },
             );
         }
+        Vector::<S>::from_bits(largest.get()).simd_lt(simd.splat(LARGEST_INPUT)).all_true()
     }
 
     #[inline(always)]
@@ -289,6 +324,7 @@ impl Winograd {
         }
     }
 
+    /// Computes some filters of some patches, unless their input is too large.
     unsafe fn block(
         &self,
         memory: &Memory<'_>,
@@ -296,15 +332,19 @@ impl Winograd {
         patches: Range<usize>,
         panels: Range<usize>,
         inputs: *mut f32,
-    ) {
+    ) -> bool {
         let (Panels { depth, width, tile_rows, .. }, products) =
             (self.panels, inputs.wrapping_add(POINTS * self.pitches[0]));
         let rows: [isize; BLOCK.end] = std::array::from_fn(|row| (row * depth) as isize);
         // SAFETY: the thread's scratch holds both stages of the block, and the task has these pixels and filters alone.
         unsafe {
+            let mut is_moderate = true;
             dispatch!(self.isa, simd => for (row, patch) in patches.clone().enumerate() {
-                self.read_patch(simd, memory.floats(0), patch, inputs.add(row * depth));
+                is_moderate &= self.read_patch(simd, memory.floats(0), patch, inputs.add(row * depth));
             });
+            if !is_moderate {
+                return false;
+            }
             for panel in panels {
                 let (columns, pitch) = (self.panels.columns_of(panel), self.panels.pitch(panel));
                 for point in 0..POINTS {
@@ -333,27 +373,26 @@ impl Winograd {
                 self.finish(memory, patches.clone(), columns);
             }
         }
+        true
     }
 }
 
 impl Routine for Winograd {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        let filters =
-            self.weights.winograd.get_or_init(|| self.transform_filters(team)).as_ref().map_err(Clone::clone)?;
         let (blocks, each) = (self.blocks.tasks, POINTS * (self.pitches[0] + self.pitches[1]));
-        team.run(blocks * self.panel_split.tasks, &|task, thread| {
-            let (patches, panels) = (self.blocks.range(task % blocks), self.panel_split.range(task / blocks));
-            // SAFETY: the caller's promise; each thread has its own part of the scratch.
-            unsafe {
-                self.block(
-                    memory,
-                    filters.as_ptr().cast(),
-                    patches,
-                    panels,
-                    memory.scratch().add(self.scratch + thread * each),
-                )
-            };
-        });
-        Ok(())
+        let filters = self.weights.winograd.get_or_init(|| self.transform_filters(team).ok());
+        let gave_up = AtomicBool::new(filters.is_none());
+        if let Some(filters) = filters {
+            team.run(blocks * self.panel_split.tasks, &|task, thread| {
+                let (patches, panels) = (self.blocks.range(task % blocks), self.panel_split.range(task / blocks));
+                let own = memory.scratch().wrapping_add(self.scratch + thread * each);
+                // SAFETY: the caller's promise; each thread has its own part of the scratch.
+                if !unsafe { self.block(memory, filters.as_ptr().cast(), patches, panels, own) } {
+                    gave_up.store(true, Relaxed);
+                }
+            });
+        }
+        // SAFETY: the direct routine was bound to the same problem.
+        if gave_up.into_inner() { unsafe { self.direct.run(memory, team) } } else { Ok(()) }
     }
 }
