@@ -26,6 +26,8 @@ pub struct Builder {
     constants: HashMap<fold::Fingerprint, Value>,
     /// For each constant that is yet to be computed, how many folds that takes.
     pending_folds: HashMap<Value, usize>,
+    /// The symbols that stand for heavy sizes.
+    abbreviations: HashMap<Dim, Dim>,
     /// The origin of the nodes that are added next.
     pub(crate) origin: Arc<str>,
 }

@@ -32,6 +32,23 @@ impl Builder {
         symbols.into_iter().map(Dim::from).collect()
     }
 
+    /// The same tensor with a symbol in place of each heavy size, so that later sizes are short again.
+    pub(crate) fn abbreviate_sizes(&mut self, value: Value) -> Result<Value> {
+        if !self.type_of(value).dims().iter().any(Dim::is_heavy) {
+            return Ok(value);
+        }
+        let mut dims = self.dims(value);
+        for dim in dims.iter_mut().filter(|dim| dim.is_heavy()) {
+            if !self.abbreviations.contains_key(dim) {
+                let (size, symbol) = (self.size(dim.as_size()?)?, self.symbol(false));
+                self.push(Work::Measure(vec![symbol]), &[size], Vec::new());
+                self.abbreviations.insert(dim.clone(), symbol.into());
+            }
+            *dim = self.abbreviations[dim].clone();
+        }
+        self.reshape(value, dims)
+    }
+
     /// The result of `op` as an [`Op::Sizes`], if its inputs are such.
     pub(super) fn fold_sizes(&self, op: &Op, inputs: &[Value], result: &Type) -> Option<Op> {
         let fixed = |dims: &[Dim]| dims.iter().map(Dim::fixed).collect::<Option<Vec<_>>>();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Bindings, Symbol};
 
-/// An expression with more atoms than this is too slow to compare and evaluate; lowering waits for its value instead.
+/// An expression with more atoms than this is too slow to compare and evaluate; a symbol takes its place.
 const HEAVY: usize = 400;
 /// No axis is longer.
 const LARGEST_SIZE: i128 = 1 << 60;

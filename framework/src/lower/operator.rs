@@ -63,8 +63,7 @@ impl<'a> Operator<'a> {
         if let Some(missing) = (outputs.len()..node.outputs.len()).find(|&output| op.wants_output(output)) {
             return Err(error!(Unsupported, "output {missing} ({:?}) is not supported", node.outputs[missing]).into());
         }
-        let too_heavy = outputs.iter().flat_map(|&output| op.type_of(output).dims()).any(Dim::is_heavy);
-        if too_heavy { Err(op.needs_sizes()) } else { Ok(outputs) }
+        outputs.into_iter().map(|output| Ok(op.abbreviate_sizes(output)?)).collect()
     }
 
     /// The opset version of the operator's domain.
