@@ -3,7 +3,7 @@
 mod sketch;
 
 use anakin::{Array, DataType, Net, Result};
-use sketch::{Sketch, reloaded, run};
+use sketch::{Sketch, noise, reloaded, run};
 
 /// A net from a file that was packed for one shape of `input`. It takes others only if no operator was deferred.
 fn freed(mut sketch: Sketch, output: &str, input: &str, [packed, wanted]: [&[usize]; 2]) -> Result<Net<anakin::Cpu>> {
@@ -27,5 +27,17 @@ fn sizes_may_follow_from_each_other_without_end() -> Result<()> {
     let counting = |values: std::ops::Range<u8>| values.map(f32::from).collect::<Vec<_>>();
     let outputs = run(&mut freed(sketch, &y, &x, [&[7], &[103]])?, &[Array::vector(counting(0..103))])?;
     assert_eq!(outputs, [Array::vector([counting(80..103), vec![0.; 40]].concat())]);
+    Ok(())
+}
+
+#[test]
+fn a_scaled_size_rounds_as_f32_does() -> Result<()> {
+    for (size, scale, length) in [(10, 0.7, 7), (9, 0.7, 6), (900, 1. / 300., 3)] {
+        let mut sketch = Sketch::default();
+        let (x, scales) = (sketch.input(DataType::F32, &[None]), sketch.constant(Array::vector(vec![scale as f32])));
+        let y = sketch.op("Resize", &[&x, "", &scales]);
+        let outputs = run(&mut freed(sketch, &y, &x, [&[600], &[size]])?, &[noise(0, &[size])])?;
+        assert_eq!(outputs[0].shape(), [length]);
+    }
     Ok(())
 }

@@ -149,7 +149,7 @@ fn listed_axes(op: &mut Operator<'_>, x: Value, legacy: bool) -> Lowered<Vec<Axi
 
     let sizes: Vec<_> = numbers.iter().map(|&number| &dims[number]).collect();
     if lengths.is_empty() {
-        lengths = sizes.iter().zip(&scales).map(|(size, &scale)| scaled(op, size, scale)).collect::<Lowered<_>>()?;
+        lengths = sizes.iter().zip(&scales).map(|(size, &scale)| scaled(op, size, scale)).collect::<Result<_>>()?;
     } else if policy != "stretch" {
         let pick = match policy {
             "not_larger" => f64::min,
@@ -174,12 +174,14 @@ fn listed_axes(op: &mut Operator<'_>, x: Value, legacy: bool) -> Lowered<Vec<Axi
     axes.collect()
 }
 
-/// `floor(size * scale)` in `f32`, where 10 × 0.7 rounds up to 7. No expression gives that rounding.
-fn scaled(op: &Operator<'_>, size: &Dim, scale: f64) -> Lowered<Dim> {
+/// `floor(size * scale)` in `f32`, where 10 × 0.7 rounds up to 7. No expression gives that rounding, so it is measured.
+fn scaled(graph: &mut Builder, size: &Dim, scale: f64) -> Result<Dim> {
     ensure!(scale > 0.0 && scale.is_finite(), Value, "a scale must be positive, not {scale}");
     let steps = scale * EXACT_STEPS as f64;
     if steps.fract() != 0.0 {
-        return Ok(((op.fixed(size)? as f32 * scale as f32) as i64).into());
+        let size = size_as(graph, size, DataType::F32)?;
+        let length = graph.map([size], |[size]| (size * scale).cast(DataType::I64))?;
+        return Ok(graph.as_sizes(length).unwrap_or_else(|| graph.measure(length, 1)).remove(0));
     }
     // In lowest terms, so that equal sizes are equal expressions.
     let common = (steps as i64).trailing_zeros().min(EXACT_STEPS.ilog2());
