@@ -115,16 +115,18 @@ fn visible_keys(op: &mut Operator<'_>, mask: Value, keys: Value) -> Lowered {
     let ([batch, _, total, _], dims) = (sizes_of(op, keys)?, op.dims(mask));
     let per_query = match &dims[..] {
         [count] => {
-            let per_sequence = if *count == batch { 1 } else { op.fixed(&(count / &batch))? };
-            ensure!(matches!(per_sequence, 1 | 2), Unsupported, "a mask of {count:?} positions is not supported");
-            let bounds = op.reshape(mask, [per_sequence.into(), batch, 1.into(), 1.into()])?;
+            let has_starts = batch.below(count);
+            let fits = !count.differs(&(&batch * (&has_starts + 1)));
+            ensure!(fits, Unsupported, "a mask of {count:?} positions is not supported");
+            let bounds = op.reshape(mask, [&has_starts + 1, batch, 1.into(), 1.into()])?;
             let bounds = op.move_axis(bounds, 0, 1)?;
             let before = keys_before(op, bounds, &total)?;
-            if per_sequence == 1 {
-                return Ok(before);
-            }
-            let sides = [op.slice(before, 1, Span::new(0, 1))?, op.slice(before, 1, Span::new(1, 1))?];
-            return Ok(op.map(sides, |[before_end, before_start]| before_end & !before_start)?);
+            let (before_end, before_start) =
+                (op.slice(before, 1, Span::new(0, 1))?, op.slice(before, 1, Span::new(&has_starts, 1))?);
+            let operands = [before_end, before_start, op.size(has_starts)?];
+            return Ok(op.map(operands, |[before_end, before_start, has_starts]| {
+                before_end & !(before_start & has_starts.gt(0))
+            })?);
         }
         [_, _] => op.unsqueeze(mask, 1)?,
         [_, _, _] => mask,
