@@ -1,9 +1,7 @@
 //! Gathers of any element type, a contiguous run at a time.
 
-use std::sync::OnceLock;
-
 use super::Team;
-use super::problem::{Memory, Problem, Routine, Split};
+use super::problem::{Memory, Problem, Routine, Split, pieces};
 use super::rows::{Rows, memory_order};
 use crate::plain::resolve_index;
 use crate::{DataType, Result};
@@ -95,15 +93,7 @@ impl Gather {
 
 impl Routine for Gather {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        let failure = OnceLock::new();
-        self.split.run(team, |runs, _| {
-            // SAFETY: the caller's promise.
-            let copied = runs
-                .clone()
-                .step_by(BATCH)
-                .try_for_each(|first| unsafe { self.copy(memory, first..runs.end.min(first + BATCH)) });
-            copied.unwrap_or_else(|error| _ = failure.set(error));
-        });
-        failure.into_inner().map_or(Ok(()), Err)
+        // SAFETY: the caller's promise.
+        self.split.try_run(team, |runs, _| pieces(runs, BATCH).try_for_each(|runs| unsafe { self.copy(memory, runs) }))
     }
 }

@@ -72,6 +72,7 @@ impl Job {
             _ if reads_nothing || self.result.count() == 0 => None,
             Primitive::Map(expr) if expr.is_identity() && self.operands.len() == 1 => Some(maps::copy(problem)?),
             Primitive::Gather { axes } => Some(gather::bind(problem, axes)?),
+            Primitive::Map(expr) if !self.kernel.is_float => Some(maps::bind_wide(problem, expr)?),
             _ if !self.kernel.is_float => None,
             Primitive::Map(expr) => Some(maps::bind(problem, expr)?),
             Primitive::Reduce { reduction, axes } => reduce::bind(problem, *reduction, axes)?,

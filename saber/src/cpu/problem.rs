@@ -1,6 +1,7 @@
 //! What a routine is told when it is bound, and what it is given when it runs.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::step::Operands;
 use super::transfer::Transfer;
@@ -143,6 +144,11 @@ pub(super) fn innermost(rank: usize, axis: usize) -> Shape {
     (0..rank).filter(|&other| other != axis).chain([axis]).collect()
 }
 
+/// `range` in pieces of `length`, and what is left.
+pub(super) fn pieces(range: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(length).map(move |first| first..range.end.min(first + length))
+}
+
 /// `units` of equal work, cut into tasks.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Split {
@@ -166,6 +172,13 @@ impl Split {
     pub fn range(self, task: usize) -> Range<usize> {
         let bound = |task: usize| (task as u64 * self.units as u64 / self.tasks as u64) as usize;
         bound(task)..bound(task + 1)
+    }
+
+    /// The same as [`Split::run`] for work that can fail, giving one of its errors.
+    pub fn try_run(self, team: &Team, work: impl Fn(Range<usize>, usize) -> Result<()> + Sync) -> Result<()> {
+        let failure = OnceLock::new();
+        self.run(team, |units, thread| work(units, thread).unwrap_or_else(|error| _ = failure.set(error)));
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     /// Calls `work` with each task's units and the number of its thread.

@@ -2,7 +2,7 @@
 
 use super::Team;
 use super::maps::Epilogue;
-use super::problem::{Memory, Problem, Routine, Split};
+use super::problem::{Memory, Problem, Routine, Split, pieces};
 use super::reduce::fold_row;
 use super::rows::Rows;
 use super::vector::*;
@@ -63,7 +63,7 @@ impl Routine for Rowwise {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         let (length, band) = (self.length, BAND_FLOATS.div_ceil(self.length));
         self.split.run(team, |rows, _| {
-            for rows in rows.clone().step_by(band).map(|first| first..rows.end.min(first + band)) {
+            for rows in pieces(rows, band) {
                 let start = memory.output().wrapping_add(self.result + rows.start * length);
                 // SAFETY: the rows lie inside the operand and the result, and belong to this task alone.
                 unsafe {

@@ -195,6 +195,12 @@ impl DataType {
         self.load(&bytes, 0)
     }
 
+    /// Rounds one step of an expression: as [`DataType::cast`], but to `f32` for any narrower float.
+    #[inline]
+    pub(crate) fn round_step(self, value: Number) -> Number {
+        if self.is_float() && self.size() < 4 { Self::F32 } else { self }.cast(value)
+    }
+
     /// The lowest and the highest finite value.
     pub fn limits(self) -> (Number, Number) {
         let symmetric = |largest: f64| ((-largest).into(), largest.into());

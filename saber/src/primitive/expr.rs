@@ -201,13 +201,12 @@ impl Expr {
     #[inline]
     pub fn evaluate(&self, values: &mut [Number; MAX_TERMS], input: impl Fn(usize) -> Number) -> Result<Number> {
         for (id, &(term, dtype)) in self.terms.iter().enumerate() {
-            let rounded = |value| if dtype.is_float() && dtype.size() < 4 { DataType::F32 } else { dtype }.cast(value);
             values[id] = match term {
                 Term::Input(number) => input(number),
                 Term::Constant(number) => number,
                 Term::Cast(x) => dtype.cast(values[x]),
-                Term::Unary(function, x) => rounded(function.apply(values[x], dtype)),
-                Term::Binary(function, a, b) => rounded(function.apply(values[a], values[b])?),
+                Term::Unary(function, x) => dtype.round_step(function.apply(values[x], dtype)),
+                Term::Binary(function, a, b) => dtype.round_step(function.apply(values[a], values[b])?),
                 Term::Select(condition, a, b) => values[if values[condition].is_true() { a } else { b }],
             };
         }

@@ -49,6 +49,39 @@ fn random_expressions() {
 }
 
 #[test]
+fn random_expressions_of_other_types() {
+    trials(200, |trial| {
+        use DataType::{Bool, F16, F32, F64, I4, I8, I32, I64, U8, U64};
+        let (shape, dtype) = (any_shape(trial), trial.pick(&[I64, I64, I32, I8, I4, U8, U64, F64]));
+        let types = [dtype, dtype, trial.pick(&[F32, F16, Bool, U64])];
+        let operands = types.map(|dtype| {
+            let shape = trial.thinned(&shape);
+            trial.operand(dtype, &shape, |rng| f64::from(rng.i32(..) >> rng.u32(..32)))
+        });
+        let expr = Expr::new(&types, |inputs| {
+            let mut terms: Vec<_> = inputs.iter().map(|input| input.cast(dtype)).collect();
+            for _ in 0..trial.rng.usize(..8) {
+                let [a, b, c] = [(); 3].map(|()| trial.pick(&terms));
+                let condition = a.lt(b) & c.le(a) | !b.eq(c);
+                terms.push(trial.pick(&[
+                    a + b,
+                    a - b,
+                    a * c,
+                    a.max(b),
+                    a.min(c),
+                    -a,
+                    a / 3,
+                    a % 5,
+                    condition.select(a, c),
+                ]));
+            }
+            terms[terms.len() - 1].cast(trial.pick(&[dtype, F64, I32, Bool]))
+        });
+        trial.check(&Primitive::Map(expr), &operands, &shape, 0.0);
+    });
+}
+
+#[test]
 fn extremes_keep_nan() {
     trials(20, |trial| {
         let operands =
@@ -66,7 +99,8 @@ fn extremes_keep_nan() {
 #[test]
 fn elementary_functions_are_accurate_everywhere() {
     let sweep = (-2000..2000).map(|i| i as f32 / 17.0).chain((-300..300).map(|i| i as f32 / 99.0));
-    let extremes = [1e-20, 1e-6, 88.7, 88.8, 1e30, f32::INFINITY].into_iter().flat_map(|x| [x, -x]);
+    let extremes =
+        [1e-40, 1e-20, 1e-6, 5000.5, 9000.5, 88.7, 88.8, 1e30, f32::INFINITY].into_iter().flat_map(|x| [x, -x]);
     let x = Array::vector(sweep.chain(extremes).chain([f32::NAN]).collect());
     // The least error that is allowed, for results near zero.
     let functions = [
@@ -78,6 +112,10 @@ fn elementary_functions_are_accurate_everywhere() {
         (Unary::Gelu, 1e-7),
         (Unary::HardSwish, 3e-7),
         (Unary::Log, 0.0),
+        (Unary::Log1p, 0.0),
+        (Unary::Expm1, 0.0),
+        (Unary::Sin, 1e-9),
+        (Unary::Cos, 1e-9),
     ];
     for (isa, (function, floor)) in
         cpu::Isa::available().into_iter().flat_map(|isa| functions.map(|function| (isa, function)))

@@ -8,7 +8,7 @@ mod cost;
 mod link;
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub use cost::{Plan, plan};
 pub use link::Link;
@@ -142,14 +142,10 @@ impl Chain {
 
 impl Routine for Chain {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        let (failure, bands) = (OnceLock::new(), self.bands.len());
-        team.run(self.images * bands, &|task, thread| {
-            // SAFETY: the caller's promise; a band of an image belongs to one task, and a thread has its own scratch.
-            let done = unsafe {
-                self.band(memory, (task / bands) as isize, task % bands, memory.scratch().add(thread * self.scratch))
-            };
-            done.unwrap_or_else(|error| _ = failure.set(error));
-        });
-        failure.into_inner().map_or(Ok(()), Err)
+        let (bands, tasks) = (self.bands.len(), self.images * self.bands.len());
+        // SAFETY: the caller's promise; a band of an image belongs to one task, and a thread has its own scratch.
+        Split::exactly(tasks, tasks).try_run(team, |Range { start: task, .. }, thread| unsafe {
+            self.band(memory, (task / bands) as isize, task % bands, memory.scratch().add(thread * self.scratch))
+        })
     }
 }

@@ -59,22 +59,6 @@ pub(super) struct Block {
     pub columns: usize,
 }
 
-/// Evaluates `$body` with `$dtype` as a constant for the common types, so that its conversions are vectorized.
-macro_rules! specialized {
-    ($dtype:ident => $body:expr) => {
-        specialized!($dtype => $body; F32 Bool U8 I8 I32 I64)
-    };
-    ($dtype:ident => $body:expr; $($common:ident)+) => {
-        match $dtype {
-            $(DataType::$common => {
-                let $dtype = DataType::$common;
-                $body
-            })+
-            _ => $body,
-        }
-    };
-}
-
 impl Block {
     #[inline(always)]
     unsafe fn vectors<S: Lanes, const N: usize>(
@@ -182,6 +166,11 @@ impl Block {
                     Unary::HardSwish => {
                         each!(|x| x * math::clamp(simd, x.mul_add(simd.splat(1.0 / 6.0), simd.splat(0.5)), [0.0, 1.0]))
                     }
+                    Unary::Log => each!(|x| rare::log(simd, x)),
+                    Unary::Log1p => each!(|x| rare::log1p(simd, x)),
+                    Unary::Expm1 => each!(|x| rare::expm1(simd, x)),
+                    Unary::Sin => each!(|x| rare::wave(simd, x, 0.0, f64::sin)),
+                    Unary::Cos => each!(|x| rare::wave(simd, x, 0.5, f64::cos)),
                     Unary::Gelu => each!(|x| math::gelu(simd, x)),
                     _ => self.numbers([a, a], result, &|x, _| function.apply(x, f32)),
                 },

@@ -1,12 +1,30 @@
 //! Maps and epilogues: expressions evaluated over blocks that stay in the first-level cache.
 
+/// Evaluates `$body` with `$dtype` as a constant for the common types, so that its conversions are vectorized.
+macro_rules! specialized {
+    ($dtype:ident => $body:expr) => {
+        specialized!($dtype => $body; F32 Bool U8 I8 I32 I64)
+    };
+    ($dtype:ident => $body:expr; $($common:ident)+) => {
+        match $dtype {
+            $(DataType::$common => {
+                let $dtype = DataType::$common;
+                $body
+            })+
+            _ => $body,
+        }
+    };
+}
+
 mod block;
 mod epilogue;
 mod program;
 mod sweep;
+mod wide;
 
 pub(super) use epilogue::{Epilogue, Fused};
 pub(super) use sweep::{Sweep, Target};
+pub(super) use wide::bind as bind_wide;
 
 use super::Team;
 use super::problem::{Memory, Problem, Routine, Split};

@@ -13,7 +13,7 @@ const POWER: [f32; 6] = [1.0, 0.693_151_3, 0.240_164_44, 0.055_799_913, 0.009_01
 
 /// `coefficients[0] + coefficients[1] * x + ..`
 #[inline(always)]
-fn polynomial<S: Lanes, const N: usize>(simd: S, x: Vector<S>, coefficients: [f32; N]) -> Vector<S> {
+pub fn polynomial<S: Lanes, const N: usize>(simd: S, x: Vector<S>, coefficients: [f32; N]) -> Vector<S> {
     let mut sum = simd.splat(coefficients[N - 1]);
     for i in (0..N - 1).rev() {
         sum = sum.mul_add(x, simd.splat(coefficients[i]));

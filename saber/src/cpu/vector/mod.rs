@@ -2,6 +2,7 @@
 
 mod isa;
 pub(super) mod math;
+pub(super) mod rare;
 
 pub(super) use fearless_simd::prelude::*;
 pub use isa::Isa;

@@ -1,0 +1,71 @@
+//! The elementary functions that fewer models need. Arguments beyond a formula's range go by the scalar definition.
+
+use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2};
+
+use super::math::{exp, polynomial};
+use super::*;
+
+/// Beyond this, π in three parts no longer reduces an angle exactly enough.
+const LARGEST_ANGLE: f32 = 8192.0;
+
+/// `value`, except that lanes whose `x` is not `inside` the range get `function(x)`.
+#[inline(always)]
+fn or_scalar<S: Lanes>(inside: S::mask32s, mut value: Vector<S>, x: Vector<S>, function: fn(f64) -> f64) -> Vector<S> {
+    if inside.any_false() {
+        for lane in (0..S::LANES).filter(|&lane| !inside.test(lane)) {
+            value.as_mut_slice()[lane] = function(x.as_slice()[lane].into()) as f32;
+        }
+    }
+    value
+}
+
+/// The logarithm of a positive normal number, and which lanes are such.
+#[inline(always)]
+fn normal_log<S: Lanes>(simd: S, x: Vector<S>) -> (S::mask32s, Vector<S>) {
+    // The exponent is taken so that the rest lies between √½ and √2, where the series of atanh is short.
+    let exponent = (x.to_bits() - simd.splat(FRAC_1_SQRT_2).to_bits()) & simd.splat(f32::NEG_INFINITY).to_bits();
+    let (rest, one) = (Vector::<S>::from_bits(x.to_bits() - exponent), simd.splat(1.0));
+    let (power, s): (Vector<S>, _) = (exponent.bitcast::<S::i32s>().to_float(), (rest - one) / (rest + one));
+    let series = s * polynomial(simd, s * s, [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0]);
+    let is_normal = x.simd_ge(simd.splat(f32::MIN_POSITIVE)) & x.simd_le(simd.splat(f32::MAX));
+    (is_normal, power.mul_add(simd.splat(LN_2 / 8_388_608.0), series))
+}
+
+#[inline(always)]
+pub fn log<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
+    let (inside, value) = normal_log(simd, x);
+    or_scalar::<S>(inside, value, x, f64::ln)
+}
+
+#[inline(always)]
+pub fn log1p<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
+    let (one, sum) = (simd.splat(1.0), x + simd.splat(1.0));
+    let (inside, value) = normal_log(simd, sum);
+    // The second term puts back what the sum rounded away.
+    or_scalar::<S>(inside, value + (x - (sum - one)) / sum, x, f64::ln_1p)
+}
+
+#[inline(always)]
+pub fn expm1<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
+    let series = [1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0, 1.0 / 40320.0];
+    x.abs().simd_lt(simd.splat(0.5)).select(x * polynomial(simd, x, series), exp(simd, x) - simd.splat(1.0))
+}
+
+/// `sin(x + phase * π)`, which `function` also computes.
+#[inline(always)]
+pub fn wave<S: Lanes>(simd: S, x: Vector<S>, phase: f32, function: fn(f64) -> f64) -> Vector<S> {
+    let turns = x.mul_add(simd.splat(FRAC_1_PI), simd.splat(phase)).round_ties_even();
+    let mut angle = x;
+    for part in [-3.140_625, -9.675_026e-4, -1.509_958e-7] {
+        angle = (turns - simd.splat(phase)).mul_add(simd.splat(part), angle);
+    }
+    let series =
+        [1.0, -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0, -1.0 / 39_916_800.0, 1.0 / 6_227_020_800.0];
+    let (sine, half) = (angle * polynomial(simd, angle * angle, series), turns * simd.splat(0.5));
+    or_scalar::<S>(
+        x.abs().simd_lt(simd.splat(LARGEST_ANGLE)),
+        half.simd_eq(half.floor()).select(sine, -sine),
+        x,
+        function,
+    )
+}
