@@ -4,6 +4,7 @@ use parser::Weight;
 use saber::{Array, DataType, Result, bail, ensure};
 
 use super::arguments::axis;
+use super::operands::{as_dim, zero_like};
 use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
@@ -62,8 +63,7 @@ fn trilu(op: &mut Operator<'_>) -> Lowered {
     let kept = op.map([rows, columns, diagonal], |[row, column, diagonal]| {
         if upper { (column - row).ge(diagonal) } else { (column - row).le(diagonal) }
     })?;
-    let zero = Array::zeroed(op.dtype(x), &[])?;
-    let zero = op.weight(zero);
+    let zero = zero_like(op, x)?;
     Ok(op.map([kept, x, zero], |[kept, x, zero]| kept.select(x, zero))?)
 }
 
@@ -123,10 +123,4 @@ fn range(op: &mut Operator<'_>) -> Lowered {
         let [i, start, delta] = inputs.map(|input| input.cast(wide));
         (start + i * delta).cast(dtype)
     })?)
-}
-
-/// The only element of an integer tensor, for sizes to depend on.
-pub(super) fn as_dim(graph: &mut Builder, value: Value) -> Result<Dim> {
-    let value = graph.reshape(value, [])?;
-    Ok(graph.as_sizes(value).unwrap_or_else(|| graph.measure(value, 1)).remove(0))
 }

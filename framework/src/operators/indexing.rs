@@ -2,7 +2,8 @@
 
 use saber::{Binary, DataType, Primitive, Result, bail, ensure};
 
-use super::movement::{along, cut, expect_size};
+use super::movement::cut;
+use super::operands::{along, expect_size, with_sizes};
 use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Op, Span, Value};
@@ -92,24 +93,17 @@ fn gather_nd(op: &mut Operator<'_>) -> Lowered {
 fn scatter_elements(op: &mut Operator<'_>) -> Lowered {
     let (data, indices, updates) = (op.input(0)?, op.input(1)?, op.input(2)?);
     let (axis, dims) = (op.axis_of(data, 0)?, op.dims(indices));
-    let updates = expect_updates(op, updates, &dims)?;
+    let updates = with_sizes(op, "updates", updates, &dims)?;
     Ok(scatter(op, [data, updates], &[axis], &[indices])?)
 }
 
 fn scatter_nd(op: &mut Operator<'_>) -> Lowered {
     let Tuples { data, axes, indices, flat, selected } = tuples(op, 0)?;
     let (dims, updates) = (op.dims(op.input(0)?), op.input(2)?);
-    let updates = expect_updates(op, updates, &selected)?;
+    let updates = with_sizes(op, "updates", updates, &selected)?;
     let updates = op.reshape(updates, flat)?;
     let scattered = scatter(op, [data, updates], &axes, &indices)?;
     Ok(op.reshape(scattered, dims)?)
-}
-
-fn expect_updates(graph: &mut Builder, updates: Value, expected: &[Dim]) -> Result<Value> {
-    let dims = graph.dims(updates);
-    let fits = dims.len() == expected.len() && !dims.iter().zip(expected).any(|(a, b)| a.differs(b));
-    ensure!(fits, Shape, "the updates have the shape {dims:?}, not {expected:?}");
-    graph.reshape(updates, expected)
 }
 
 /// Writes the updates into the data as the attribute `reduction` says.

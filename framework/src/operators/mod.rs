@@ -13,6 +13,7 @@ mod losses;
 mod microsoft;
 mod movement;
 mod normalization;
+mod operands;
 mod pools;
 mod products;
 mod quantization;

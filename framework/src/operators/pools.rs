@@ -3,8 +3,9 @@
 use saber::{DataType, Pooling, Primitive, Reduction, Result, Window, ensure};
 
 use super::casts::real_type;
+use super::operands::{with_sizes, zero_like};
 use super::table::Domain;
-use super::windows::{Taps, window, with_sizes, zero_like};
+use super::windows::{Taps, window};
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};

@@ -5,7 +5,7 @@ use saber::{Result, bail, ensure};
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::sizes_of;
+use crate::operators::operands::sizes_of;
 
 /// An input that has its heads apart already, or as many side by side as the attribute `count` says.
 pub fn input(op: &mut Operator<'_>, position: usize, count: &str) -> Lowered {

@@ -6,9 +6,8 @@ use super::scores::scale;
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::sizes_of;
+use crate::operators::operands::{sizes_of, with_sizes};
 use crate::operators::recurrent::scan::{Step, scan};
-use crate::operators::windows::with_sizes;
 
 /// For each token: `S *= exp(decay)`, then `S += k ⊗ beta * (v - kᵀS)`, and the output is `scale * qᵀS`.
 pub(super) fn linear_attention(op: &mut Operator<'_>) -> Lowered<Vec<Value>> {

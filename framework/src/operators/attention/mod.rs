@@ -8,9 +8,8 @@ pub(super) mod scores;
 use saber::{DataType, Result, bail, ensure};
 
 use self::scores::{Attention, Stage};
-use super::products::sizes_of;
+use super::operands::{sizes_of, with_sizes};
 use super::table::Domain;
-use super::windows::with_sizes;
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};

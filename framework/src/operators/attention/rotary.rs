@@ -6,7 +6,7 @@ use super::heads;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::sizes_of;
+use crate::operators::operands::sizes_of;
 
 pub(super) fn rotary_embedding(op: &mut Operator<'_>) -> Lowered {
     let (packed, x) = (op.rank(op.input(0)?) == 3, heads::input(op, 0, "num_heads")?);

@@ -5,8 +5,8 @@ use saber::{DataType, Result, ensure};
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::Operator;
-use crate::operators::products::sizes_of;
-use crate::operators::windows::with_sizes;
+use crate::operators::casts::real_type;
+use crate::operators::operands::{sizes_of, with_sizes};
 
 /// How far the scores are taken.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -50,7 +50,7 @@ impl Attention {
             scale: op.optional_attr("scale")?,
             softcap: 0.0,
             masks: Vec::new(),
-            precision: if dtype == DataType::F64 { dtype } else { DataType::F32 },
+            precision: real_type(dtype),
         })
     }
 

@@ -1,14 +1,13 @@
 //! Scan: a loop over the slices of some tensors.
 
-use saber::{Array, Result, ensure};
+use saber::{Result, ensure};
 
 use super::iterate;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Type, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments::axis;
-use crate::operators::constants::as_dim;
-use crate::operators::movement::expect_size;
+use crate::operators::operands::{as_dim, expect_size, zero_like};
 
 /// The axis along which a tensor is read or written, and the direction.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -92,7 +91,7 @@ impl<Body: Fn(&mut Builder, &[Value]) -> Result<Vec<Value>>> Scan<Body> {
                 let stack = expect_rank(graph, *output)?;
                 let mut amounts = vec![[0, 0].map(Dim::from); graph.rank(stack)];
                 amounts[0][1] = (&longest - &length).as_size()?;
-                let zero = graph.weight(Array::zeroed(graph.dtype(stack), &[])?);
+                let zero = zero_like(graph, stack)?;
                 *output = graph.pad(stack, amounts, zero)?;
             }
             Ok(outputs)

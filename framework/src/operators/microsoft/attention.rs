@@ -7,9 +7,8 @@ use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::attention::scores::{Attention, keys_before};
 use crate::operators::attention::{heads, rotary};
-use crate::operators::products::{plus, sizes_of};
+use crate::operators::operands::{plus, sizes_of, with_sizes};
 use crate::operators::table::Domain;
-use crate::operators::windows::with_sizes;
 
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("Attention", projected_attention);

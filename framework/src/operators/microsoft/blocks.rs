@@ -6,10 +6,10 @@ use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments::axis;
-use crate::operators::products::{numpy_matmul, plus};
+use crate::operators::operands::{plus, with_sizes};
+use crate::operators::products::numpy_matmul;
 use crate::operators::quantization::grid::{Grid, over_blocks};
 use crate::operators::table::Domain;
-use crate::operators::windows::with_sizes;
 
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("GatherBlockQuantized", gather_block_quantized);

@@ -8,9 +8,8 @@ use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::attention::scores::{Attention, keys_before};
 use crate::operators::attention::{heads, rotary, window_size};
-use crate::operators::products::sizes_of;
+use crate::operators::operands::{sizes_of, zero_like};
 use crate::operators::table::Domain;
-use crate::operators::windows::zero_like;
 
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("GroupQueryAttention", group_query_attention);

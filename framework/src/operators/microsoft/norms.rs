@@ -6,7 +6,7 @@ use crate::graph::Value;
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments::axis;
 use crate::operators::normalization::{LayerNorm, norm_of_last_axes};
-use crate::operators::products::{plus, sizes_of};
+use crate::operators::operands::{plus, sizes_of};
 use crate::operators::table::Domain;
 
 pub(super) fn register(table: &mut Domain<'_>) {

@@ -8,8 +8,8 @@ use saber::{DataType, Primitive, Result, bail, ensure};
 pub(super) use slicing::cut;
 
 use super::arguments::axes;
+use super::operands::along;
 use super::table::Domain;
-use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
 
@@ -33,21 +33,6 @@ fn sizes_from(op: &mut Operator<'_>, attribute: &str, input: usize) -> Lowered<V
         Some(_) => op.sizes(input),
         None => Ok(op.attr::<Vec<i64>>(attribute)?.into_iter().map(Dim::from).collect()),
     }
-}
-
-/// `x`, checked to have `size` on an axis: now if both are known, and otherwise by the run.
-pub(super) fn expect_size(graph: &mut Builder, x: Value, axis: usize, size: &Dim) -> Result<Value> {
-    let mut dims = graph.dims(x);
-    ensure!(!dims[axis].differs(size), Shape, "axis {axis} of {dims:?} must have the size {size:?}");
-    dims[axis] = size.clone();
-    graph.reshape(x, dims)
-}
-
-/// The `size` elements of `vector`, along `axis` of a tensor of `rank` axes.
-pub(super) fn along(graph: &mut Builder, vector: Value, size: &Dim, axis: usize, rank: usize) -> Result<Value> {
-    let mut dims = vec![Dim::from(1); rank];
-    dims[axis] = size.clone();
-    graph.reshape(vector, dims)
 }
 
 fn concat(op: &mut Operator<'_>) -> Lowered {

@@ -1,12 +1,13 @@
 //! Operators that add a border, or take one away where its width is negative.
 
-use saber::{Array, Result, Scalar, bail, ensure};
+use saber::{Result, Scalar, bail, ensure};
 
 use super::sizes_from;
 use crate::build::Builder;
 use crate::graph::{Dim, Op, Span, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments::axes;
+use crate::operators::operands::zero_like;
 
 /// The position inside an axis of some size that a position outside it reads.
 type Source = for<'a> fn([Scalar<'a>; 2]) -> Scalar<'a>;
@@ -23,7 +24,7 @@ pub(super) fn pad(op: &mut Operator<'_>) -> Lowered {
     let fill = match (op.optional(2)?, op.optional_attr::<f64>("value")?) {
         (Some(fill), _) => op.reshape(fill, [])?,
         (None, Some(number)) => op.scalar(dtype, number)?,
-        (None, None) => op.weight(Array::zeroed(dtype, &[])?),
+        (None, None) => zero_like(op, x)?,
     };
     let source: Source = match op.attr_or("mode", "constant")? {
         "constant" => return Ok(pad_with_constant(op, x, &amounts, fill)?),
@@ -50,8 +51,7 @@ pub(super) fn center_crop_pad(op: &mut Operator<'_>) -> Lowered {
         let before = growth.at_least(0) / 2 - (-&growth).at_least(0) / 2;
         amounts[axis] = [before.clone(), growth - before];
     }
-    let zero = Array::zeroed(op.dtype(x), &[])?;
-    let zero = op.weight(zero);
+    let zero = zero_like(op, x)?;
     Ok(pad_with_constant(op, x, &amounts, zero)?)
 }
 

@@ -2,11 +2,12 @@
 
 use saber::{Result, ensure};
 
-use super::{expect_size, sizes_from};
+use super::sizes_from;
 use crate::build::Builder;
 use crate::graph::{Dim, Op, Span, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments::axes;
+use crate::operators::operands::expect_size;
 
 /// Exporters write the largest integers to mean "to the end".
 const ENDLESS: i64 = 1 << 62;

@@ -5,7 +5,7 @@ use saber::{Primitive, Reduction, Result, ensure, error};
 use crate::build::Builder;
 use crate::graph::{Dim, Value, broadcast};
 use crate::lower::{Lowered, Operator};
-use crate::operators::windows::with_sizes;
+use crate::operators::operands::with_sizes;
 
 /// The name of an axis. The order is that of an output which the equation leaves out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,12 +2,12 @@
 
 mod einsum;
 
-use saber::{DataType, Primitive, Result, ensure, error};
+use saber::{Primitive, Result, ensure};
 
+use super::operands::{plus, sizes_of, times, with_sizes};
 use super::table::Domain;
-use super::windows::with_sizes;
 use crate::build::Builder;
-use crate::graph::{Dim, Value};
+use crate::graph::Value;
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
@@ -18,25 +18,6 @@ pub(super) fn register(table: &mut Domain<'_>) {
         let (a, b) = (op.input(0)?, op.input(1)?);
         Ok(numpy_matmul(op, a, b)?)
     });
-}
-
-/// The sizes of a tensor that must have `N` axes.
-pub(super) fn sizes_of<const N: usize>(graph: &Builder, x: Value) -> Result<[Dim; N]> {
-    graph.dims(x).try_into().map_err(|_| error!(Shape, "expected a tensor of {N} axes, found {}", graph.type_of(x)))
-}
-
-/// `x + addend`, if there is one.
-pub(super) fn plus(graph: &mut Builder, x: Value, addend: Option<Value>) -> Result<Value> {
-    addend.map_or(Ok(x), |addend| graph.map([x, addend], |[x, addend]| x + addend))
-}
-
-/// `x * factor`. Integers meet a fraction as floats.
-pub(super) fn times(graph: &mut Builder, x: Value, factor: f64) -> Result<Value> {
-    graph.map([x], |[x]| match x.dtype() {
-        _ if factor == 1.0 => x,
-        dtype if dtype.is_integer() && factor.fract() != 0.0 => (x.cast(DataType::F64) * factor).cast(dtype),
-        _ => x * factor,
-    })
 }
 
 /// A vector counts as a matrix of one row on the left, and of one column on the right.

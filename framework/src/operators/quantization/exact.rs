@@ -9,8 +9,9 @@ use super::grid::{centred, quantize_to_fit};
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::products::{numpy_matmul, plus};
-use crate::operators::windows::{self, with_sizes};
+use crate::operators::operands::{expect_size, plus};
+use crate::operators::products::numpy_matmul;
+use crate::operators::windows;
 
 /// `255 * 255 * 256` is less than `2^24`.
 const EXACT_DEPTH: usize = 256;
@@ -60,7 +61,7 @@ fn depth(graph: &Builder, a: Value, b: Value) -> Result<Dim> {
 
 fn centred_matmul(graph: &mut Builder, a: Value, b: Value, depth: usize, dtype: DataType) -> Result<Value> {
     let (a_axis, b_axis) = (graph.rank(a) - 1, graph.rank(b).saturating_sub(2));
-    let (a, b) = (with_size(graph, a, a_axis, depth)?, with_size(graph, b, b_axis, depth)?);
+    let (a, b) = (expect_size(graph, a, a_axis, &depth.into())?, expect_size(graph, b, b_axis, &depth.into())?);
     let parts = parts(depth, EXACT_DEPTH)?.map(|span| {
         let (a, b) = (graph.slice(a, a_axis, span.clone())?, graph.slice(b, b_axis, span)?);
         numpy_matmul(graph, a, b)
@@ -82,7 +83,7 @@ pub fn conv(op: &mut Operator<'_>, [x, weights]: [Codes; 2], dtype: DataType) ->
         return Ok(op.cast(sums, dtype)?);
     }
     let groups = op.attr_or("group", 1_usize)?;
-    let x = with_size(op, x, 1, Dim::from(channels) * groups)?;
+    let x = expect_size(op, x, 1, &(Dim::from(channels) * groups))?;
     let mut sums = Vec::new();
     for span in parts(channels, EXACT_DEPTH / taps)? {
         let (x, weights) = (of_each_group(op, x, [groups, channels], span.clone())?, op.slice(weights, 1, span)?);
@@ -101,12 +102,6 @@ fn of_each_group(graph: &mut Builder, x: Value, [groups, channels]: [usize; 2], 
     dims[1] = &span.size * groups;
     let part = graph.slice(apart, 2, span)?;
     graph.reshape(part, dims)
-}
-
-fn with_size(graph: &mut Builder, x: Value, axis: usize, size: impl Into<Dim>) -> Result<Value> {
-    let mut dims = graph.dims(x);
-    dims[axis] = size.into();
-    with_sizes(graph, "operand", x, &dims)
 }
 
 /// One or more spans of about equal size that cover `length`.

@@ -5,8 +5,8 @@ use saber::{Array, DataType, Result, element_count, ensure, error};
 
 use crate::graph::Type;
 use crate::lower::{Lowered, Operator};
+use crate::operators::operands::with_sizes;
 use crate::operators::table::Domain;
-use crate::operators::windows::with_sizes;
 
 /// The values of the non-linear 4-bit codes.
 const NON_LINEAR: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];

@@ -6,7 +6,7 @@ use saber::{Reduction, Result, Scalar, ensure};
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::windows::with_sizes;
+use crate::operators::operands::with_sizes;
 
 /// A scale and a zero point, which broadcast to the codes.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use saber::{Array, DataType, Reduction, Result, bail, ensure, error};
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
-use crate::operators::windows::with_sizes;
+use crate::operators::operands::with_sizes;
 
 /// Numbers of `digits` digits, the least significant first.
 #[derive(Clone, Copy)]

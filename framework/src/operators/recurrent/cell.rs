@@ -5,7 +5,7 @@ use saber::{Result, Scalar};
 use super::activation::Activation;
 use crate::build::Builder;
 use crate::graph::{Span, Value};
-use crate::operators::products::plus;
+use crate::operators::operands::plus;
 use crate::operators::quantization::exact::dynamic_matmul;
 
 /// The kind of layer, with the settings that only it has.

@@ -10,9 +10,9 @@ use self::activation::Activation;
 pub(super) use self::cell::Kind;
 use self::cell::{Cell, Recurrence, project};
 use self::scan::scan;
-use super::products::{plus, sizes_of};
+use super::casts::widen;
+use super::operands::{plus, sizes_of, with_sizes};
 use super::table::Domain;
-use super::windows::with_sizes;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
@@ -47,7 +47,7 @@ struct Layer {
 fn float_layer(op: &mut Operator<'_>, kind: Kind) -> Lowered<Vec<Value>> {
     let mut weights = |position: usize| -> Lowered<Weights> {
         let weights = op.input(position)?;
-        let weights = widened(op, weights)?;
+        let weights = widened_floats(op, weights)?;
         Ok(Weights { values: op.transpose(weights, [0, 2, 1])?, scale: None })
     };
     let weights = [weights(1)?, weights(2)?];
@@ -55,10 +55,10 @@ fn float_layer(op: &mut Operator<'_>, kind: Kind) -> Lowered<Vec<Value>> {
 }
 
 /// States of half-size floats would be rounded at every step.
-fn widened(graph: &mut Builder, x: Value) -> Result<Value> {
+fn widened_floats(graph: &mut Builder, x: Value) -> Result<Value> {
     let dtype = graph.dtype(x);
     ensure!(dtype.is_float(), Type, "expected floats, found {dtype}");
-    graph.cast(x, if dtype == DataType::F64 { dtype } else { DataType::F32 })
+    widen(graph, x)
 }
 
 /// The node as a layer with these weights for its input and its state.
@@ -112,7 +112,7 @@ impl Layer {
         batch_first: bool,
     ) -> Lowered<Self> {
         let batch_second = |graph: &mut Builder, x: Value| {
-            let x = widened(graph, x)?;
+            let x = widened_floats(graph, x)?;
             graph.transpose(x, if batch_first { [1, 0, 2] } else { [0, 1, 2] })
         };
         let x = op.input(0)?;
@@ -124,7 +124,7 @@ impl Layer {
         }
         let mut vectors = |position: usize, size: Dim| -> Lowered<Option<Value>> {
             let Some(vectors) = op.optional(position)? else { return Ok(None) };
-            let vectors = widened(op, vectors)?;
+            let vectors = widened_floats(op, vectors)?;
             Ok(Some(with_sizes(op, "biases and peepholes", vectors, &[directions.into(), size])?))
         };
         let is_lstm = matches!(kind, Kind::Lstm { .. });

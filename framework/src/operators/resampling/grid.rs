@@ -7,7 +7,7 @@ use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::casts::real_type;
-use crate::operators::windows::{with_sizes, zero_like};
+use crate::operators::operands::{with_sizes, zero_like};
 
 /// Each element that a sample reads is a node of the graph, and their number is exponential in the rank.
 const MOST_CORNERS: usize = 256;

@@ -9,8 +9,7 @@ use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments;
 use crate::operators::casts::real_type;
-use crate::operators::movement::along;
-use crate::operators::windows::with_sizes;
+use crate::operators::operands::{along, with_sizes};
 
 /// Up to this many taps are gathered one by one and joined by a map. More are gathered together and reduced.
 const MOST_SEPARATE_TAPS: i64 = 4;

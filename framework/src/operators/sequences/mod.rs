@@ -9,8 +9,8 @@ use parser::{Attribute, Attributes};
 use saber::{DataType, Result, ensure};
 
 use super::arguments::axis;
-use super::constants::as_dim;
 use super::movement::cut;
+use super::operands::as_dim;
 use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Type, Value, Work};

@@ -10,8 +10,8 @@ use crate::build::Builder;
 use crate::graph::{Dim, Span, Type, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::arguments;
+use crate::operators::operands::{with_sizes, zero_like};
 use crate::operators::table::{Domain, HostCall};
-use crate::operators::windows::{with_sizes, zero_like};
 
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("DFT", dft);

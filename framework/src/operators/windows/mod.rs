@@ -3,10 +3,10 @@
 mod taps;
 mod transposed;
 
-use saber::{Array, Binary, Padding, Primitive, Result, Window, bail, ensure};
+use saber::{Binary, Padding, Primitive, Result, Window, bail, ensure};
 
 use super::casts::real_type;
-use super::movement::expect_size;
+use super::operands::{with_sizes, zero_like};
 use super::resampling::{Border, Filter, sample};
 use super::table::Domain;
 use crate::build::Builder;
@@ -59,20 +59,6 @@ fn window_of_weights(op: &Operator<'_>, x: Value, weights: Value) -> Lowered<Win
 fn unit_stride(kernel: Vec<usize>, dilations: Vec<usize>) -> Window {
     let (strides, padding) = (vec![1; kernel.len()], Padding::Explicit(vec![[0; 2]; kernel.len()]));
     Window { kernel, strides, dilations, padding, ceil: false }
-}
-
-/// An input that must have the sizes `dims`.
-pub(super) fn with_sizes(graph: &mut Builder, name: &str, x: Value, dims: &[Dim]) -> Result<Value> {
-    let found = graph.dims(x);
-    let fits = found.len() == dims.len() && !found.iter().zip(dims).any(|(found, dim)| found.differs(dim));
-    ensure!(fits, Shape, "the {name} must have the shape {dims:?}, not {found:?}");
-    dims.iter().enumerate().try_fold(x, |x, (axis, size)| expect_size(graph, x, axis, size))
-}
-
-/// The zero, or the empty string, of the type of `x`.
-pub(super) fn zero_like(graph: &mut Builder, x: Value) -> Result<Value> {
-    let zero = Array::zeroed(graph.dtype(x), &[])?;
-    Ok(graph.weight(zero))
 }
 
 fn add_bias(graph: &mut Builder, sums: Value, bias: Option<Value>) -> Result<Value> {

@@ -5,10 +5,11 @@
 
 use saber::{Padding, Result, Window, ensure};
 
-use super::{add_bias, unit_stride, window_of_weights, with_sizes, zero_like};
+use super::{add_bias, unit_stride, window_of_weights};
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
+use crate::operators::operands::{with_sizes, zero_like};
 
 pub(super) fn conv_transpose(op: &mut Operator<'_>) -> Lowered {
     let (x, weights) = (op.input(0)?, op.input(1)?);
