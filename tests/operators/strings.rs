@@ -39,11 +39,11 @@ fn stop_words_are_found_in_any_case() {
 }
 
 #[test]
-fn counts_of_ngrams_are_weighted_by_the_mode() {
-    for (mode, expected) in [("TF", [3., 2.]), ("IDF", [0.5, 10.]), ("TFIDF", [1.5, 20.])] {
+fn counts_of_ngrams_are_weighted_by_the_mode_in_the_order_of_the_pool() {
+    for (mode, expected) in [("TF", [2., 3.]), ("IDF", [10., 0.5]), ("TFIDF", [20., 1.5])] {
         let case = Case::new("TfIdfVectorizer", [ints(&[1, 1, 2, 1])]).with("mode", mode);
         let case = case.with("min_gram_length", 1).with("max_gram_length", 2).with("max_skip_count", 1);
         let case = case.with("pool_int64s", vec![1_i64, 1, 2]).with("ngram_counts", vec![0_i64, 1]);
-        case.with("ngram_indexes", vec![0_i64, 1]).with("weights", vec![0.5_f32, 10.]).gives([floats(&[2], &expected)]);
+        case.with("ngram_indexes", vec![1_i64, 0]).with("weights", vec![0.5_f32, 10.]).gives([floats(&[2], &expected)]);
     }
 }

@@ -19,20 +19,14 @@ pub(super) fn tf_idf_vectorizer(op: &mut Operator<'_>) -> Lowered {
         "max_gram_length",
         "max_skip_count",
         "min_gram_length",
+        "mode",
         "ngram_counts",
         "ngram_indexes",
         "pool_int64s",
         "pool_strings",
+        "weights",
     ]);
-    let counts = op.host("TfIdfVectorizer", settings, &[x], vec![Type::Tensor(DataType::F32, dims)])?[0];
-    let weights = op.attr_or("weights", vec![1.0_f64])?;
-    let weights = op.weight(Array::from_numbers(DataType::F32, &[weights.len()], weights)?);
-    Ok(match op.attr("mode")? {
-        "TF" => counts,
-        "IDF" => op.map([counts, weights], |[count, weight]| count.min(1) * weight)?,
-        "TFIDF" => op.map([counts, weights], |[count, weight]| count * weight)?,
-        other => bail!(Unsupported, "the mode {other:?} is not supported"),
-    })
+    Ok(op.host("TfIdfVectorizer", settings, &[x], vec![Type::Tensor(DataType::F32, dims)])?[0])
 }
 
 fn width(columns: &[usize]) -> usize {
@@ -56,7 +50,8 @@ fn count_in_rows<T: Eq + Hash>(tokens: &[T], shape: &[usize], pool: &[T], settin
     let (shortest, longest): (usize, usize) = (settings.get("min_gram_length")?, settings.get("max_gram_length")?);
     let (most_skipped, width): (usize, _) = (settings.get("max_skip_count")?, width(&columns));
     let Some((&length, rows)) = shape.split_last() else { bail!(Shape, "expected a tensor with an axis") };
-    let vocabulary = vocabulary(pool, &starts, &columns)?;
+    let (weights, repeats_count) = weighting(settings, columns.len())?;
+    let vocabulary = vocabulary(pool, &starts, columns.len())?;
     let mut counts = Array::zeroed(DataType::F32, &[rows, &[width]].concat())?;
     for (row, counts) in tokens.chunks(length.max(1)).zip(counts.as_mut_slice::<f32>()?.chunks_mut(width.max(1))) {
         for size in shortest.max(1)..=longest.min(starts.len()) {
@@ -64,8 +59,9 @@ fn count_in_rows<T: Eq + Hash>(tokens: &[T], shape: &[usize], pool: &[T], settin
             let widest_step = if size == 1 { 1 } else { most_skipped.min(length) + 1 };
             for (step, first) in (1..=widest_step).flat_map(|step| (0..length).map(move |first| (step, first))) {
                 let gram: Vec<_> = row[first..].iter().step_by(step).take(size).collect();
-                if let Some(&column) = vocabulary.get(&gram).filter(|_| gram.len() == size) {
-                    counts[column] += 1.0;
+                if let Some(&number) = vocabulary.get(&gram).filter(|_| gram.len() == size) {
+                    let count = &mut counts[columns[number]];
+                    *count = weights[number] as f32 + if repeats_count { *count } else { 0.0 };
                 }
             }
         }
@@ -73,12 +69,17 @@ fn count_in_rows<T: Eq + Hash>(tokens: &[T], shape: &[usize], pool: &[T], settin
     Ok(counts)
 }
 
-/// The column of each n-gram. Those of `n` tokens lie in the pool from `starts[n - 1]` on.
-fn vocabulary<'a, T: Eq + Hash>(
-    pool: &'a [T],
-    starts: &[usize],
-    columns: &[usize],
-) -> Result<HashMap<Vec<&'a T>, usize>> {
+/// What each of `count` n-grams weighs, in the order of the pool, and whether it counts each time that it occurs.
+fn weighting(settings: &Settings<'_>, count: usize) -> Result<(Vec<f64>, bool)> {
+    let (weights, mode): (Option<Vec<f64>>, &str) = (settings.optional("weights")?, settings.get("mode")?);
+    ensure!(matches!(mode, "TF" | "IDF" | "TFIDF"), Unsupported, "the mode {mode:?} is not supported");
+    let weights = weights.filter(|weights| mode != "TF" && !weights.is_empty()).unwrap_or_else(|| vec![1.0; count]);
+    ensure!(weights.len() == count, Model, "{count} n-grams have {} weights", weights.len());
+    Ok((weights, mode != "IDF"))
+}
+
+/// The number of each n-gram, below `count`. Those of `n` tokens lie in the pool from `starts[n - 1]` on.
+fn vocabulary<'a, T: Eq + Hash>(pool: &'a [T], starts: &[usize], count: usize) -> Result<HashMap<Vec<&'a T>, usize>> {
     let mut grams = Vec::new();
     for (size, &start) in (1..).zip(starts) {
         let section = pool.get(start..starts.get(size).copied().unwrap_or(pool.len()));
@@ -87,6 +88,6 @@ fn vocabulary<'a, T: Eq + Hash>(
         };
         grams.extend(section.chunks(size).map(|gram| gram.iter().collect()));
     }
-    ensure!(grams.len() <= columns.len(), Model, "{} n-grams have only {} indexes", grams.len(), columns.len());
-    Ok(grams.into_iter().zip(columns.iter().copied()).collect())
+    ensure!(grams.len() <= count, Model, "{} n-grams have only {count} indexes", grams.len());
+    Ok(grams.into_iter().zip(0..).collect())
 }
