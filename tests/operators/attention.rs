@@ -51,3 +51,13 @@ fn linear_attention_accumulates_keys_times_values() {
     let case = Case::new("LinearAttention", inputs).with("q_num_heads", 1_i64).with("kv_num_heads", 1_i64);
     case.with("update_rule", "linear").gives([floats(&[1, 2, 1], &[3., 22.]), floats(&[1, 1, 1, 1], &[11.])]);
 }
+
+#[test]
+fn a_bias_may_be_shorter_than_a_cache_with_room_to_spare() {
+    let (token, cache) = (|x| Some(floats(&[1, 1, 1], &[x])), Some(floats(&[1, 1, 3, 1], &[4., 9., 9.])));
+    let (last, total) = (Some(tensor(&[1], &[1_i32])), Some(Array::scalar(2_i32)));
+    let bias = Some(floats(&[1, 1, 1, 2], &[0., 3_f32.ln()]));
+    let inputs = [token(0.), token(0.), token(8.), cache.clone(), cache, last, total, None, None, None, bias];
+    let case = Case::new("com.microsoft.GroupQueryAttention", inputs).with("num_heads", 1).with("kv_num_heads", 1);
+    case.gives([floats(&[1, 1, 1], &[7.])]);
+}

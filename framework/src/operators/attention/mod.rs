@@ -71,7 +71,7 @@ pub(super) fn window_size(op: &Operator<'_>, name: &str) -> Result<Option<i64>> 
 }
 
 /// A mask hides the keys that it is too short for.
-fn lengthened(graph: &mut Builder, mask: Value, keys: &Dim) -> Result<Value> {
+pub(super) fn lengthened(graph: &mut Builder, mask: Value, keys: &Dim) -> Result<Value> {
     let dims = graph.dims(mask);
     let Some(length) = dims.last().filter(|&length| length != keys) else { return Ok(mask) };
     let mut amounts = vec![[Dim::from(0), Dim::from(0)]; dims.len()];

@@ -7,7 +7,7 @@ use crate::build::Builder;
 use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::attention::scores::{Attention, keys_before};
-use crate::operators::attention::{heads, rotary, window_size};
+use crate::operators::attention::{heads, lengthened, rotary, window_size};
 use crate::operators::operands::{sizes_of, zero_like};
 use crate::operators::table::Domain;
 
@@ -40,7 +40,8 @@ fn group_query_attention(op: &mut Operator<'_>) -> Lowered<[Value; 3]> {
     let ([_, _, room, _], mut attention) = (sizes_of(op, keys)?, Attention::new(op, [query, keys, values])?);
     attention.scale = attention.scale.filter(|&scale| scale != 0.0);
     attention.softcap = op.attr_or("softcap", 0.0)?;
-    attention.masks.extend(op.optional(10)?);
+    // The bias covers the longest sequence, and the cache may have more room.
+    attention.masks.extend(op.optional(10)?.map(|bias| lengthened(op, bias, &room)).transpose()?);
     attention.masks.push(keys_before(op, lengths, &room)?);
     let reach = [window_size(op, "local_window_size")?.map(|size| size - 1), op.attr_or("causal", true)?.then_some(0)];
     attention.limit_to_window(op, past, reach)?;
