@@ -175,3 +175,11 @@ fn each_entry_of_an_old_scan_has_its_own_length() {
     let case = running_sum([ints(&[2, 1]), floats(&[2], &[0., 10.]), floats(&[2, 2], &[1., 2., 3., 4.])]).opset(8);
     case.gives([floats(&[2], &[3., 13.]), floats(&[2, 2], &[1., 3., 13., 0.])]);
 }
+
+#[test]
+fn a_body_may_list_its_initializers_as_inputs() {
+    let mut step = body("sum bias x -> next", vec![node("Sum sum bias x -> next")]);
+    step.initializers.push(("bias".to_owned(), Array::scalar(10_f32).into()));
+    let case = Case::new("Scan", [Array::scalar(0_f32), floats(&[2], &[1., 2.])]).with("num_scan_inputs", 1);
+    case.with("body", step).gives([Array::scalar(23_f32)]);
+}

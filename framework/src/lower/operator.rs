@@ -1,6 +1,7 @@
 //! What an operator's lowering works with: its node's inputs and attributes, and the builder.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::ops::{Deref, DerefMut};
 
 use parser::{Attributes, Node};
@@ -242,23 +243,23 @@ impl<'a> Operator<'a> {
         let captured: Vec<_> = self.captured.iter().map(|&(name, _)| name).collect();
         Ok(move |builder: &mut Builder, values: &[Value]| {
             let (inputs, outer) = values.split_at(values.len().saturating_sub(captured.len()));
+            let constants: HashSet<_> = graph.initializers.iter().map(|(name, _)| name.as_str()).collect();
+            let mut ports: Vec<_> = graph.inputs.iter().map(|port| port.name.as_str()).collect();
+            // Before IR version 4 a graph had to list its initializers among its inputs.
+            if ports.len() > inputs.len() {
+                ports.retain(|name| !constants.contains(name));
+            }
             ensure!(
-                inputs.len() == graph.inputs.len(),
+                inputs.len() == ports.len(),
                 Model,
                 "a subgraph takes {} inputs, not {}",
-                graph.inputs.len(),
+                ports.len(),
                 inputs.len()
             );
-            let own = |name: &str| {
-                graph.initializers.iter().any(|(own, _)| own == name)
-                    || graph.nodes.iter().any(|node| node.outputs.iter().any(|own| own == name))
-            };
-            let outer = captured.iter().copied().zip(outer.iter().copied()).filter(|(name, _)| !own(name));
-            lowering.lower(
-                builder,
-                graph,
-                outer.chain(graph.inputs.iter().map(|port| port.name.as_str()).zip(inputs.iter().copied())),
-            )
+            let computed = graph.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str);
+            let own: HashSet<_> = computed.chain(constants).collect();
+            let outer = captured.iter().copied().zip(outer.iter().copied()).filter(|(name, _)| !own.contains(name));
+            lowering.lower(builder, graph, outer.chain(ports.into_iter().zip(inputs.iter().copied())))
         })
     }
 }
