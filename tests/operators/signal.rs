@@ -1,8 +1,10 @@
 //! Spectra, windows and determinants.
 
+use anakin::Array;
+
 use crate::case::{Case, floats, tensor};
 
-fn number(value: i64) -> anakin::Array {
+fn number(value: i64) -> Array {
     tensor(&[], &[value])
 }
 
@@ -46,4 +48,9 @@ fn determinants_survive_zeros_on_the_diagonal() {
     Case::new("Det", [floats(&[2, 2, 2], &[0., 2., 3., 0., 1., 2., 2., 4.])]).gives([floats(&[2], &[-6., 0.])]);
     Case::new("Det", [floats(&[0, 0], &[])]).gives([floats(&[], &[1.])]);
     Case::new("Det", [floats(&[1, 2], &[1., 2.])]).is_refused("square");
+}
+
+#[test]
+fn a_transform_has_a_longest_length() {
+    Case::new("DFT", [floats(&[0, 1, 1], &[]), Array::scalar(1_i64 << 25)]).is_refused("the limit is");
 }

@@ -13,6 +13,9 @@ use crate::operators::arguments;
 use crate::operators::operands::{with_sizes, zero_like};
 use crate::operators::table::{Domain, HostCall};
 
+/// The longest transform. Its plan and its rows are allocated outside a net's cap on memory.
+const MOST_SAMPLES: usize = 1 << 24;
+
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("DFT", dft);
     table.add("STFT", stft);
@@ -106,6 +109,7 @@ fn transform_rows(call: &HostCall<'_>) -> Result<Vec<Datum>> {
         bail!(Shape, "a signal must have at least one sample, of 1 or 2 parts, not the shape {:?}", x.shape());
     };
     ensure!(!onesided || *parts == 1, Shape, "only a real signal has a one-sided spectrum");
+    ensure!(*length <= MOST_SAMPLES, Limit, "a transform has {length} samples; the limit is {MOST_SAMPLES}");
     let bins = if onesided { length / 2 + 1 } else { *length };
     let mut spectra = Array::zeroed(x.dtype(), &[outer, &[bins, 2]].concat())?;
     if x.numbers().len() == 0 {
