@@ -3,11 +3,10 @@
 use saber::ensure;
 
 use crate::lower::{Lowered, Operator};
-use crate::operators::activations::{activate, swish, tanh_gelu};
+use crate::operators::activations::{Activation, activate, swish, tanh_gelu};
 use crate::operators::casts::real_type;
 use crate::operators::operands::{plus, times};
 use crate::operators::products::{numpy_matmul, transposed_if};
-use crate::operators::recurrent::activation::Activation;
 use crate::operators::table::Domain;
 use crate::operators::windows::conv;
 

@@ -10,7 +10,7 @@ mod quantized;
 use super::table::Operators;
 
 pub(super) fn register(operators: &mut Operators) {
-    // ONNX Runtime's optimizer also writes these into the default domain.
+    // Published models name these in the default domain too.
     norms::register_skips(&mut operators.domain(""));
     let table = &mut operators.domain("com.microsoft");
     attention::register(table);

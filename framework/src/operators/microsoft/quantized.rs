@@ -5,13 +5,13 @@ use saber::{DataType, Reduction, Result, Scalar, ensure};
 use crate::build::Builder;
 use crate::graph::Value;
 use crate::lower::{Lowered, Operator};
+use crate::operators::activations::Activation;
 use crate::operators::normalization::{along_axes_from, along_axis};
 use crate::operators::operands::{plus, times};
 use crate::operators::pools::{average_pool, global_pool};
 use crate::operators::products::matrix;
 use crate::operators::quantization::grid::{self, Grid};
 use crate::operators::quantization::{dequantize_linear, exact, quantize_linear};
-use crate::operators::recurrent::activation::Activation;
 use crate::operators::recurrent::{self, Kind, Weights};
 use crate::operators::table::Domain;
 

@@ -2,9 +2,9 @@
 
 use saber::{Result, Scalar};
 
-use super::activation::Activation;
 use crate::build::Builder;
 use crate::graph::{Span, Value};
+use crate::operators::activations::Activation;
 use crate::operators::operands::plus;
 use crate::operators::quantization::exact::dynamic_matmul;
 

@@ -1,12 +1,10 @@
 //! RNN, GRU and LSTM.
 
-pub(super) mod activation;
 mod cell;
 pub(super) mod scan;
 
 use saber::{DataType, Result, bail, ensure};
 
-use self::activation::Activation;
 pub(super) use self::cell::Kind;
 use self::cell::{Cell, Recurrence, project};
 use self::scan::scan;
@@ -16,6 +14,7 @@ use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
+use crate::operators::activations::Activation;
 
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("RNN", |op| float_layer(op, Kind::Plain));

@@ -2,7 +2,7 @@
 
 use saber::{Result, Scalar, bail};
 
-use crate::operators::activations::softplus;
+use super::softplus;
 
 type Formula = for<'a> fn(Scalar<'a>, f64, f64) -> Scalar<'a>;
 

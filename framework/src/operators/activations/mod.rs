@@ -1,9 +1,12 @@
 //! The nonlinear functions between a network's layers, and dropout.
 
+mod named;
+
 use std::f64::consts::FRAC_2_PI;
 
 use saber::{DataType, Result, Scalar, bail, ensure};
 
+pub(super) use self::named::Activation;
 use super::casts::real_type;
 use super::random::{Noise, draw};
 use super::table::Domain;
@@ -13,12 +16,12 @@ use crate::lower::{Lowered, Operator};
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("Celu", celu);
     table.add("Dropout", dropout);
-    table.add("Elu", elu);
+    table.add("Elu", |op| by_name(op, "Elu", &["alpha"]));
     table.add("GeGLU", |op| gated(op, gelu(op)?));
     table.add("Gelu", |op| activate(op, gelu(op)?));
-    table.add("HardSigmoid", hard_sigmoid);
+    table.add("HardSigmoid", |op| by_name(op, "HardSigmoid", &["alpha", "beta"]));
     table.add("HardSwish", |op| activate(op, |x| x * (x * (1.0 / 6.0) + 0.5).clamp(0, 1)));
-    table.add("LeakyRelu", leaky_relu);
+    table.add("LeakyRelu", |op| by_name(op, "LeakyRelu", &["alpha"]));
     table.add("Mish", |op| activate(op, mish));
     table.add("PRelu", |op| op.elementwise(|[x, slope]| x.lt(0).select(x * slope, x)));
     table.add("Relu", |op| op.elementwise(|[x]| x.max(0)));
@@ -26,16 +29,23 @@ pub(super) fn register(table: &mut Domain<'_>) {
     table.add("Shrink", shrink);
     table.add("Sigmoid", |op| op.elementwise(|[x]| x.sigmoid()));
     table.add("Softplus", |op| activate(op, softplus));
-    table.add("Softsign", |op| activate(op, |x| x / (x.abs() + 1)));
+    table.add("Softsign", |op| by_name(op, "Softsign", &[]));
     table.add("SwiGLU", |op| gated(op, swish(op.attr_or("alpha", 1.0)?)));
     table.add("Swish", |op| activate(op, swish(op.attr_or("alpha", 1.0)?)));
     table.add("Tanh", |op| op.elementwise(|[x]| x.tanh()));
-    table.add("ThresholdedRelu", thresholded_relu);
+    table.add("ThresholdedRelu", |op| by_name(op, "ThresholdedRelu", &["alpha"]));
 }
 
 /// `function` of the first input, computed in a type that does not round the function's coefficients.
 pub(super) fn activate(op: &mut Operator<'_>, function: impl FnOnce(Scalar<'_>) -> Scalar<'_>) -> Lowered {
     op.elementwise(|[x]| function(x.cast(real_type(x.dtype()))).cast(x.dtype()))
+}
+
+/// An activation that an attribute can name too, with its parameters in these attributes.
+fn by_name(op: &mut Operator<'_>, name: &str, attributes: &[&str]) -> Lowered {
+    let parameters = attributes.iter().map(|attribute| op.optional_attr(attribute)).collect::<Result<Vec<_>>>()?;
+    let activation = Activation::named(name, |which| parameters[which])?;
+    activate(op, |x| activation.of(x))
 }
 
 /// `function(gate) * value`
@@ -70,7 +80,7 @@ pub(super) fn swish(alpha: f64) -> impl Fn(Scalar<'_>) -> Scalar<'_> {
 }
 
 /// `log(1 + e^x)`, with no power that could overflow.
-pub(super) fn softplus(x: Scalar<'_>) -> Scalar<'_> {
+fn softplus(x: Scalar<'_>) -> Scalar<'_> {
     x.max(0) + (-x.abs()).exp().log1p()
 }
 
@@ -79,26 +89,6 @@ fn mish(x: Scalar<'_>) -> Scalar<'_> {
     let power = x.min(20).exp();
     let n = power * (power + 2);
     x * (n / (n + 2))
-}
-
-fn hard_sigmoid(op: &mut Operator<'_>) -> Lowered {
-    let (alpha, beta) = (op.attr_or("alpha", 0.2)?, op.attr_or("beta", 0.5)?);
-    activate(op, |x| (x * alpha + beta).clamp(0, 1))
-}
-
-fn leaky_relu(op: &mut Operator<'_>) -> Lowered {
-    let alpha = op.attr_or("alpha", 0.01)?;
-    activate(op, |x| x.lt(0).select(x * alpha, x))
-}
-
-fn thresholded_relu(op: &mut Operator<'_>) -> Lowered {
-    let alpha = op.attr_or("alpha", 1.0)?;
-    activate(op, |x| x.gt(alpha).select(x, 0))
-}
-
-fn elu(op: &mut Operator<'_>) -> Lowered {
-    let alpha = op.attr_or("alpha", 1.0)?;
-    activate(op, |x| x.lt(0).select(x.expm1() * alpha, x))
 }
 
 fn celu(op: &mut Operator<'_>) -> Lowered {
