@@ -28,10 +28,11 @@ def ints(values: object) -> np.ndarray:
     return np.array(values, np.int32)
 
 
-def case(name: str, inputs: list, outputs: str = "y", domain: str = MICROSOFT, **attributes: Any) -> None:
-    """`name` starts with the operator, and `outputs` has commas between names. Only the first input is fed.
+def case(name: str, inputs: list, outputs: str = "y", domain: str = MICROSOFT, *, fed: int = 0, **attributes: Any) -> None:
+    """`name` starts with the operator, and `outputs` has commas between names. Only the input `fed` is no constant.
 
     Codes may round either way at a tie, so a QLinear result is compared as floats that may differ by one.
+    An `_f16` result may differ by two steps of that type.
     """
     operator = name.split("_")[0]
     names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
@@ -39,14 +40,16 @@ def case(name: str, inputs: list, outputs: str = "y", domain: str = MICROSOFT, *
     nodes = [helper.make_node(operator, names, ["q"] if rounds else outputs.split(","), domain=domain, **attributes)]
     if rounds:
         nodes.append(helper.make_node("Cast", ["q"], [outputs], to=onnx.TensorProto.FLOAT))
-    fed = helper.make_tensor_value_info("x0", helper.np_dtype_to_tensor_dtype(inputs[0].dtype), [None] * inputs[0].ndim)
+    x = inputs[fed]
+    port = helper.make_tensor_value_info(names[fed], helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim)
     results = [helper.make_empty_tensor_value_info(output) for output in outputs.split(",") if output]
-    constants = [numpy_helper.from_array(value, n) for n, value in zip(names[1:], inputs[1:]) if n]
+    constants = [numpy_helper.from_array(value, n) for n, value in zip(names, inputs) if n not in ("", port.name)]
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
-    graph = helper.make_graph(nodes, name, [fed], results, constants)
+    graph = helper.make_graph(nodes, name, [port], results, constants)
     folder = cases.fresh("contrib", name)
     onnx.save(helper.make_model(graph, ir_version=10, opset_imports=opsets), folder / "model.onnx")
-    cases.finish_with_oracle(folder, {"0": {"x0": inputs[0]}}, rtol=1e-4, atol=1 if rounds else 2e-5)
+    rtol, atol = (2e-3, 2e-3) if name.endswith("_f16") else (1e-4, 1 if rounds else 2e-5)
+    cases.finish_with_oracle(folder, {"0": {port.name: x}}, rtol=rtol, atol=atol)
 
 
 def fused() -> None:
@@ -62,6 +65,7 @@ def fused() -> None:
     case("FusedMatMul_batch", [x, real(8, 3, 4)], transBatchA=1, transBatchB=1)
     case("SkipLayerNormalization", [x, real(2, 3, 8), real(8), real(8), real(8)], "y,,,sum")
     case("SkipSimplifiedLayerNormalization", [x, real(3, 8), real(8), real(8)], "y,,,sum", epsilon=0.1)
+    case("SimplifiedLayerNormalization", [x, real(3, 8)], "y,inverse", "", axis=1)
     words, mask = ints([[1, 4, 2], [0, 3, 3]]), ints([[1, 1, 1], [1, 1, 0]])
     tables = [real(5, 8), real(4, 8), real(2, 8), real(8), real(8)]
     case("EmbedLayerNormalization", [words, mask, *tables, mask], "y,lengths,sum")
@@ -97,6 +101,42 @@ def grouped_query() -> None:
     token = [real(2, 1, 128), None, None, *cache, ints([5, 2]), ints(6), *angles]
     grouped("token", token, do_rotary=1, rotary_interleaved=1)
     grouped("roomy_cache", [real(1, 2, 128), None, None, cache[0][:1], cache[1][:1], ints([3]), ints(4)])
+    padded = [*prompt[:5], ints([3, 1]), ints(4)]
+    grouped("padded_prompt", padded)
+    grouped("padded_prompt_rotary", [*padded, *angles], do_rotary=1)
+    grouped("bias", [*prompt, None, None, None, real(2, 1, 4, 4)])
+    grouped("token_bias", [*token[:7], None, None, None, real(1, 4, 1, 6)])
+    grouped("roomy_cache_bias", [*token[:5], ints([3, 2]), ints(4), None, None, None, real(2, 4, 1, 4)])
+
+
+def halves() -> None:
+    def half(*shape: int) -> np.ndarray:
+        return real(*shape).astype(np.float16)
+
+    x = half(2, 3, 32)
+    for operator in "Gelu", "FastGelu", "QuickGelu":
+        case(f"{operator}_f16", [x * 4])
+    case("BiasGelu_f16", [x, half(32)])
+    case("FusedMatMul_f16", [x, half(5, 32)], transB=1, alpha=0.5)
+    case("SkipLayerNormalization_f16", [x, half(2, 3, 32), half(32), half(32), half(32)], "y,,,sum")
+    case("SkipSimplifiedLayerNormalization_f16", [x * 300, half(2, 3, 32), half(32)], "y,,,sum")
+    case("SimplifiedLayerNormalization_f16", [x * 300, half(32)], domain="")
+    case("Attention_f16", [x, half(32, 24) / 4, half(24), ints([3, 2])], num_heads=2)
+    case("MultiHeadAttention_f16", [x, half(2, 5, 32), half(2, 5, 32), half(96), ints([5, 2])], num_heads=2)
+    case("RotaryEmbedding_f16", [x, np.array([2]), half(9, 8), half(9, 8)])
+    prompt = [x, half(2, 3, 16), half(2, 3, 16), None, None, ints([2, 2]), ints(3), half(9, 8), half(9, 8)]
+    case("GroupQueryAttention_f16", prompt, "y,k,v", num_heads=2, kv_num_heads=1, do_rotary=1)
+    weights = [codes(5, 2, 8), scales(5, 2).astype(np.float16), None, None, half(5)]
+    case("MatMulNBits_f16", [x, *weights], K=32, N=5, bits=4, block_size=16)
+    case("GatherBlockQuantized_f16", [codes(4, 16), np.array([3, 0]), scales(4, 2).astype(np.float16)], block_size=16)
+
+
+def ngrams() -> None:
+    tokens, lengths = np.array([[1, 2, 1, 2, 3], [3, 3, 1, 0, 2]]), {"min_gram_length": 1, "max_gram_length": 2}
+    pool = {"pool_int64s": [1, 3, 1, 2, 3, 1], "ngram_counts": [0, 2], "ngram_indexes": [2, 0, 3, 1]}
+    for mode in "TF", "IDF", "TFIDF":
+        settings = {"mode": mode, "max_skip_count": 1, "weights": [0.5, 2.0, 3.0, 7.0], **lengths, **pool}
+        case(f"TfIdfVectorizer_{mode}", [tokens], "y", "", **settings)
 
 
 def blocks() -> None:
@@ -110,6 +150,13 @@ def blocks() -> None:
     case("GatherBlockQuantized_4", [codes(4, 16), rows, scales(4, 2)], block_size=16)
     case("GatherBlockQuantized_4_zero", [codes(4, 24), rows, scales(4, 3), codes(4, 2)], block_size=16)
     case("GatherBlockQuantized_8", [codes(4, 32), rows, scales(4, 2)], block_size=16, bits=8)
+    for kind, code in ("int4", onnx.TensorProto.INT4), ("uint4", onnx.TensorProto.UINT4):
+        nibbles = helper.tensor_dtype_to_np_dtype(code)
+        table, zero = codes(4, 40).astype(nibbles), codes(4, 3).astype(nibbles)
+        case(f"GatherBlockQuantized_{kind}", [table, rows, scales(4, 3)], fed=1, block_size=16)
+        case(f"GatherBlockQuantized_{kind}_zero", [table, rows, scales(4, 3), zero], fed=1, block_size=16)
+        columns = [table.T, rows, scales(3, 4), zero.T]
+        case(f"GatherBlockQuantized_{kind}_columns", columns, fed=1, block_size=16, gather_axis=1, quantize_axis=0)
 
 
 def quantized() -> None:
@@ -157,5 +204,5 @@ def recurrent() -> None:
 
 
 if __name__ == "__main__":
-    for family in fused, attention, grouped_query, blocks, quantized, recurrent:
+    for family in fused, attention, grouped_query, blocks, quantized, recurrent, halves, ngrams:
         family()

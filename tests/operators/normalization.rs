@@ -89,3 +89,18 @@ fn an_empty_batch_stays_empty() {
     Case::new("GroupNormalization", inputs()).with("num_groups", 1).gives([empty()]);
     Case::new("LRN", [empty()]).with("size", 3).gives([empty()]);
 }
+
+/// ONNX Runtime knows each of these in one domain only, so it cannot vouch for the other.
+#[test]
+fn the_fused_norms_are_alike_in_both_domains() {
+    let pair = |a, b| floats(&[2], &[a, b]);
+    for name in ["SkipLayerNormalization", "com.microsoft.SkipLayerNormalization"] {
+        Case::new(name, [pair(1., 3.), pair(0., 4.), pair(2., 3.), pair(1., 1.)]).gives([pair(-1., 4.)]);
+    }
+    for name in ["SkipSimplifiedLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization"] {
+        Case::new(name, [pair(1., 3.), pair(0., 4.), pair(5., 10.)]).gives([pair(1., 14.)]);
+    }
+    for name in ["SimplifiedLayerNormalization", "com.microsoft.SimplifiedLayerNormalization"] {
+        Case::new(name, [pair(1., 7.), pair(5., 10.)]).gives([pair(1., 14.)]);
+    }
+}
