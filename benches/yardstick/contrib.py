@@ -28,7 +28,9 @@ def ints(values: object) -> np.ndarray:
     return np.array(values, np.int32)
 
 
-def case(name: str, inputs: list, outputs: str = "y", domain: str = MICROSOFT, *, fed: int = 0, **attributes: Any) -> None:
+def case(
+    name: str, inputs: list, outputs: str = "y", domain: str = MICROSOFT, *, fed: int = 0, **attributes: Any
+) -> None:
     """`name` starts with the operator, and `outputs` has commas between names. Only the input `fed` is no constant.
 
     Codes may round either way at a tie, so a QLinear result is compared as floats that may differ by one.
@@ -135,8 +137,8 @@ def ngrams() -> None:
     tokens, lengths = np.array([[1, 2, 1, 2, 3], [3, 3, 1, 0, 2]]), {"min_gram_length": 1, "max_gram_length": 2}
     pool = {"pool_int64s": [1, 3, 1, 2, 3, 1], "ngram_counts": [0, 2], "ngram_indexes": [2, 0, 3, 1]}
     for mode in "TF", "IDF", "TFIDF":
-        settings = {"mode": mode, "max_skip_count": 1, "weights": [0.5, 2.0, 3.0, 7.0], **lengths, **pool}
-        case(f"TfIdfVectorizer_{mode}", [tokens], "y", "", **settings)
+        settings: dict[str, Any] = {"max_skip_count": 1, "weights": [0.5, 2.0, 3.0, 7.0], **lengths, **pool}
+        case(f"TfIdfVectorizer_{mode}", [tokens], domain="", mode=mode, **settings)
 
 
 def blocks() -> None:
