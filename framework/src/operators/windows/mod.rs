@@ -92,7 +92,10 @@ fn causal_conv(op: &mut Operator<'_>) -> Lowered<[Value; 2]> {
         None => op.expand(zero, state)?,
     };
     let samples = op.concat(&[past, x], 2)?;
-    let sums = op.conv(samples, weights, window, groups)?;
+    // With no new samples, the history alone is too short for a window.
+    let read = op.slice(samples, 2, Span::new(0, (length + history) * length.at_most(1)))?;
+    let sums = op.conv(read, weights, window, groups)?;
+    let sums = op.reshape(sums, [batch.clone(), channels.clone(), length.clone()])?;
     let sums = add_bias(op, sums, bias)?;
     let output = match op.attr_or("activation", "none")? {
         "none" => sums,
