@@ -24,15 +24,30 @@ pub struct X86;
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
 pub type Cpu = X86;
 
+/// A 32-bit or 64-bit ARM processor. The 64-bit ones run the kernels on NEON.
+#[cfg(any(target_arch = "arm", target_arch = "aarch64"))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Arm;
+
 /// The processor that the build is for.
-#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+#[cfg(any(target_arch = "arm", target_arch = "aarch64"))]
+pub type Cpu = Arm;
+
+/// The processor that the build is for.
+#[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "arm", target_arch = "aarch64")))]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cpu;
 
 impl sealed::Sealed for Cpu {}
 
 impl Target for Cpu {
-    const NAME: &'static str = if cfg!(any(target_arch = "x86", target_arch = "x86_64")) { "X86" } else { "Cpu" };
+    const NAME: &'static str = if cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+        "X86"
+    } else if cfg!(any(target_arch = "arm", target_arch = "aarch64")) {
+        "Arm"
+    } else {
+        "Cpu"
+    };
 }
 
 impl Host for Cpu {}

@@ -85,6 +85,8 @@ enum Target {
     Cpu,
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     X86,
+    #[cfg(any(target_arch = "arm", target_arch = "aarch64"))]
+    Arm,
     Auto,
 }
 

@@ -19,6 +19,21 @@ pub(super) const fn tallest(registers: usize, vectors: usize) -> usize {
     if rows < MOST_ROWS { rows } else { MOST_ROWS }
 }
 
+/// The same where each row also keeps a register of factors, and two are left for the panel.
+const fn tallest_on<S: Lanes>(vectors: usize) -> usize {
+    let (rows, room) = (tallest(S::REGISTERS, vectors), (S::REGISTERS - 2) / (vectors + 1));
+    if S::MULTIPLIES_BY_LANE && room < rows { height_within(room) } else { rows }
+}
+
+/// The height of the tallest tile of at most `rows`. There are tiles of 1 to 6, 8 and 12 rows.
+const fn height_within(rows: usize) -> usize {
+    match rows {
+        ..=6 => rows,
+        7 => 6,
+        _ => rows / 4 * 4,
+    }
+}
+
 /// Neighbouring elements of each row of the left operand, from `offset` past the row's position.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Run {
@@ -63,18 +78,18 @@ impl Strip<'_> {
     #[inline(always)]
     unsafe fn tiles<S: Lanes>(mut self, simd: S) -> *const u8 {
         let vectors = self.columns.div_ceil(S::LANES);
-        let tallest = tallest(S::REGISTERS, vectors);
+        let tallest = tallest_on::<S>(vectors);
         while !self.rows.is_empty() {
             // A tile of very few rows waits on its loads, so the last two share what is left.
             let left = self.rows.len();
             let wanted =
                 if left > tallest && left < tallest + tallest / 2 { left.div_ceil(2) } else { left.min(tallest) };
-            let height = if wanted < 8 { wanted.min(6) } else { wanted / 4 * 4 };
+            let height = height_within(wanted);
             let count = if left >= 2 * tallest { (left - tallest / 2) / tallest } else { 1 };
             macro_rules! choose {
                 ($($vectors:literal: $($rows:literal)+;)+) => {
                     match (vectors, height) {
-                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= super::tile::tallest(S::REGISTERS, $vectors) } => {
+                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= tallest_on::<S>($vectors) } => {
                             // SAFETY: the caller's promise.
                             unsafe { run_tiles::<S, $rows, $vectors>(simd, &self, count) }
                         })+)+
@@ -147,7 +162,26 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
             left[row] = strip.left.wrapping_offset(rows[row]);
         }
         for run in strip.runs {
-            for k in run.offset..run.offset + run.length as isize {
+            let (mut k, end) = (run.offset, run.offset + run.length as isize);
+            while S::MULTIPLIES_BY_LANE && k + S::LANES as isize <= end {
+                let mut factors = [simd.splat(0.0); ROWS];
+                for row in 0..ROWS {
+                    factors[row] = simd.load(left[row].wrapping_offset(k));
+                }
+                unrolled!(lane < S::LANES => {
+                    simd.prefetch(ahead);
+                    // The factors leave no room for a whole row of the panel, so its vectors come one by one.
+                    for v in 0..VECTORS {
+                        let right = simd.load(panel.add(v * S::LANES));
+                        for row in 0..ROWS {
+                            sums[row][v] = simd.mul_add_lane(right, factors[row], lane, sums[row][v]);
+                        }
+                    }
+                    (panel, ahead) = (panel.add(VECTORS * S::LANES), ahead.wrapping_add(step));
+                });
+                k += S::LANES as isize;
+            }
+            for k in k..end {
                 let mut right = [simd.splat(0.0); VECTORS];
                 for v in 0..VECTORS {
                     right[v] = simd.load(panel.add(v * S::LANES));

@@ -2,9 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fearless_simd::Level;
-
-use super::Lanes;
+use super::{Lanes, native};
 
 /// The environment variable that names the widest instruction set to use.
 const CAP: &str = "ANAKIN_ISA";
@@ -20,16 +18,8 @@ pub(in crate::cpu) enum Token {
     Avx512(fearless_simd::x86::Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(fearless_simd::x86::Avx2),
-    Baseline(Baseline),
-}
-
-#[cfg(target_arch = "x86_64")]
-type Baseline = fearless_simd::x86::Sse2;
-#[cfg(not(target_arch = "x86_64"))]
-type Baseline = fearless_simd::Fallback;
-
-impl Lanes for Baseline {
-    const REGISTERS: usize = 16;
+    /// The one that every CPU of the build's architecture has.
+    Baseline(native::Baseline),
 }
 
 /// Evaluates `$body`, compiled for each instruction set, with `$simd` as that of `$isa`.
@@ -62,16 +52,7 @@ pub(in crate::cpu) use dispatch;
 impl Isa {
     /// All that this CPU has, the widest first.
     pub fn available() -> Vec<Self> {
-        let level = Level::new();
-        #[cfg(target_arch = "x86_64")]
-        let tokens = [
-            level.as_avx512().map(Token::Avx512),
-            level.as_avx2().map(Token::Avx2),
-            level.as_sse2().map(Token::Baseline),
-        ];
-        #[cfg(not(target_arch = "x86_64"))]
-        let tokens = [Some(Token::Baseline(Baseline::new()))];
-        tokens.into_iter().flatten().map(Self).collect()
+        native::tokens().into_iter().flatten().map(Self).collect()
     }
 
     /// The widest one, or the one that the environment variable `ANAKIN_ISA` names.
@@ -87,15 +68,12 @@ impl Isa {
         *CHOSEN
     }
 
-    /// `avx512`, `avx2` or `baseline`.
+    /// `avx512`, `avx2` or `baseline` on x86-64, and elsewhere `neon`, `simd128` or `scalar`.
     pub fn name(self) -> &'static str {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx512(_) => "avx512",
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx2(_) => "avx2",
-            Token::Baseline(_) => "baseline",
+        fn of<S: Lanes>(_: S) -> &'static str {
+            S::NAME
         }
+        dispatch!(self, simd => of(simd))
     }
 
     /// The floats of a register, and the number of registers.
@@ -129,75 +107,3 @@ impl PartialEq for Isa {
 }
 
 impl Eq for Isa {}
-
-#[cfg(target_arch = "x86_64")]
-mod x86 {
-    use std::arch::x86_64::*;
-
-    use fearless_simd::SimdInto;
-    use fearless_simd::x86::{Avx2, Avx512};
-
-    use super::super::{Lanes, Vector};
-
-    #[inline(always)]
-    fn first_bits(count: usize) -> __mmask16 {
-        ((1_u32 << count.min(16)) - 1) as __mmask16
-    }
-
-    impl Lanes for Avx512 {
-        const REGISTERS: usize = 32;
-
-        #[inline(always)]
-        unsafe fn load_first(self, from: *const f32, count: usize) -> Vector<Self> {
-            // SAFETY: the token proves the instruction set, and the caller the lanes.
-            unsafe { _mm512_maskz_loadu_ps(first_bits(count), from) }.simd_into(self)
-        }
-
-        #[inline(always)]
-        unsafe fn store_first(self, to: *mut f32, count: usize, vector: Vector<Self>) {
-            // SAFETY: the token proves the instruction set, and the caller the lanes.
-            unsafe { _mm512_mask_storeu_ps(to, first_bits(count), vector.into()) }
-        }
-
-        #[inline(always)]
-        fn fraction(self, x: Vector<Self>) -> Vector<Self> {
-            // SAFETY: the token proves the instruction set.
-            unsafe { _mm512_reduce_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(x.into()) }.simd_into(self)
-        }
-
-        #[inline(always)]
-        fn scale(self, x: Vector<Self>, n: Vector<Self>) -> Vector<Self> {
-            // SAFETY: the token proves the instruction set.
-            unsafe { _mm512_scalef_ps(x.into(), n.into()) }.simd_into(self)
-        }
-    }
-
-    /// Eight lanes from position `8 - count` on are a mask of the first `count`.
-    static MASKS: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0];
-
-    impl Lanes for Avx2 {
-        const REGISTERS: usize = 16;
-
-        #[inline(always)]
-        unsafe fn load_first(self, from: *const f32, count: usize) -> Vector<Self> {
-            // SAFETY: the token proves the instruction set, and the caller the lanes.
-            unsafe {
-                if count >= 8 {
-                    return self.load(from);
-                }
-                _mm256_maskload_ps(from, _mm256_loadu_si256(MASKS.as_ptr().add(8 - count).cast())).simd_into(self)
-            }
-        }
-
-        #[inline(always)]
-        unsafe fn store_first(self, to: *mut f32, count: usize, vector: Vector<Self>) {
-            // SAFETY: the token proves the instruction set, and the caller the lanes.
-            unsafe {
-                if count >= 8 {
-                    return self.store(to, vector);
-                }
-                _mm256_maskstore_ps(to, _mm256_loadu_si256(MASKS.as_ptr().add(8 - count).cast()), vector.into());
-            }
-        }
-    }
-}

@@ -1,6 +1,4 @@
 //! Elementary functions on vectors. The polynomials are minimax fits, each good to about 1e-7. NaN stays NaN.
-//!
-//! `a.max(b)` and `a.min(b)` give NaN where `b` is NaN on every instruction set, so a bound always comes first.
 
 use std::f32::consts::{LOG2_E, SQRT_2};
 
@@ -23,7 +21,7 @@ fn polynomial<S: Lanes, const N: usize>(simd: S, x: Vector<S>, coefficients: [f3
 
 #[inline(always)]
 pub fn clamp<S: Lanes>(simd: S, x: Vector<S>, [low, high]: [f32; 2]) -> Vector<S> {
-    simd.splat(high).min(simd.splat(low).max(x))
+    simd.at_most(simd.splat(high), simd.at_least(simd.splat(low), x))
 }
 
 /// `2^x`, for `x` from `LOWEST_POWER` on.
@@ -36,7 +34,7 @@ fn exp2<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
 #[inline(always)]
 pub fn quick_exp<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
     let (power, lowest) = (x * simd.splat(LOG2_E), simd.splat(LOWEST_POWER));
-    power.simd_lt(lowest).select(simd.splat(0.0), exp2(simd, lowest.max(power)))
+    power.simd_lt(lowest).select(simd.splat(0.0), exp2(simd, simd.at_least(lowest, power)))
 }
 
 #[inline(always)]
@@ -45,19 +43,20 @@ pub fn exp<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
     let n = (x * simd.splat(LOG2_E)).floor();
     // ln 2 is split so that its first product is exact.
     let rest = n.mul_add(simd.splat(2.121_944_4e-4), n.mul_add(simd.splat(-0.693_359_4), x));
-    let power = simd.scale(polynomial(simd, rest * simd.splat(LOG2_E), POWER), simd.splat(LOWEST_POWER).max(n));
+    let power =
+        simd.scale(polynomial(simd, rest * simd.splat(LOG2_E), POWER), simd.at_least(simd.splat(LOWEST_POWER), n));
     n.simd_lt(simd.splat(LOWEST_POWER)).select(simd.splat(0.0), power)
 }
 
 /// `numerator * sigmoid(x)`
 #[inline(always)]
 pub fn gated<S: Lanes>(simd: S, numerator: Vector<S>, x: Vector<S>) -> Vector<S> {
-    numerator / (exp2(simd, simd.splat(LOWEST_POWER).max(x * simd.splat(-LOG2_E))) + simd.splat(1.0))
+    numerator / (exp2(simd, simd.at_least(simd.splat(LOWEST_POWER), x * simd.splat(-LOG2_E))) + simd.splat(1.0))
 }
 
 #[inline(always)]
 pub fn tanh<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
-    let (size, square, one) = (simd.splat(10.0).min(x.abs()), x * x, simd.splat(1.0));
+    let (size, square, one) = (simd.at_most(simd.splat(10.0), x.abs()), x * x, simd.splat(1.0));
     let near =
         (x * square).mul_add(polynomial(simd, square, [-0.333_329_47, 0.133_207_25, -0.052_671_81, 0.016_437_575]), x);
     let far = one - simd.splat(2.0) / (exp2(simd, size * simd.splat(2.0 * LOG2_E)) + one);
@@ -86,24 +85,24 @@ fn tails<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
 #[inline(always)]
 pub fn erf<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
     let series = [std::f32::consts::FRAC_2_SQRT_PI, -0.376_126_08, 0.112_828_23, -0.026_757_188, 0.004_717_997_7];
-    let far = simd.splat(1.0) - tails(simd, simd.splat(TAIL_END).min(x.abs() * simd.splat(SQRT_2)));
+    let far = simd.splat(1.0) - tails(simd, simd.at_most(simd.splat(TAIL_END), x.abs() * simd.splat(SQRT_2)));
     x.abs().simd_lt(simd.splat(0.5)).select(x * polynomial(simd, x * x, series), far.copysign(x))
 }
 
 #[inline(always)]
 pub fn gelu<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
-    let size = simd.splat(TAIL_END).min(x.abs());
-    (size * simd.splat(-0.5)).mul_add(tails(simd, size), simd.splat(0.0).max(x))
+    let size = simd.at_most(simd.splat(TAIL_END), x.abs());
+    (size * simd.splat(-0.5)).mul_add(tails(simd, size), simd.at_least(simd.splat(0.0), x))
 }
 
 /// The larger one, or NaN if either is.
 #[inline(always)]
-pub fn max<S: Lanes>(_: S, a: Vector<S>, b: Vector<S>) -> Vector<S> {
-    a.is_nan().select(a, a.max(b))
+pub fn max<S: Lanes>(simd: S, a: Vector<S>, b: Vector<S>) -> Vector<S> {
+    a.is_nan().select(a, simd.at_least(a, b))
 }
 
 /// The smaller one, or NaN if either is.
 #[inline(always)]
-pub fn min<S: Lanes>(_: S, a: Vector<S>, b: Vector<S>) -> Vector<S> {
-    a.is_nan().select(a, a.min(b))
+pub fn min<S: Lanes>(simd: S, a: Vector<S>, b: Vector<S>) -> Vector<S> {
+    a.is_nan().select(a, simd.at_most(a, b))
 }

@@ -2,6 +2,18 @@
 
 mod isa;
 pub(super) mod math;
+#[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "neon.rs")]
+#[cfg_attr(all(target_arch = "wasm32", target_feature = "simd128"), path = "wasm.rs")]
+#[cfg_attr(
+    not(any(
+        target_arch = "x86_64",
+        target_arch = "aarch64",
+        all(target_arch = "wasm32", target_feature = "simd128")
+    )),
+    path = "scalar.rs"
+)]
+mod native;
 
 pub(super) use fearless_simd::prelude::*;
 pub use isa::Isa;
@@ -17,8 +29,11 @@ pub(super) const MOST_LANES: usize = 16;
 /// An instruction set, with the few operations that `fearless_simd` lacks.
 pub(super) trait Lanes: Simd {
     const LANES: usize = <Self::f32s as SimdBase<Self>>::LEN;
+    const NAME: &str;
     /// How many vector registers there are.
     const REGISTERS: usize;
+    /// Whether [`Lanes::mul_add_lane`] is one instruction, so that one load brings the factors of several.
+    const MULTIPLIES_BY_LANE: bool = false;
 
     #[inline(always)]
     fn lanes(self) -> usize {
@@ -92,10 +107,28 @@ pub(super) trait Lanes: Simd {
         Self::f32s::from_fn(self, |lane| lane as f32).simd_lt(self.splat(count as f32)).select(vector, filler)
     }
 
+    /// `x * factors[lane] + sum`, for a `lane` that is a constant.
+    #[inline(always)]
+    fn mul_add_lane(self, x: Vector<Self>, factors: Vector<Self>, lane: usize, sum: Vector<Self>) -> Vector<Self> {
+        x.mul_add(self.splat(factors.as_slice()[lane]), sum)
+    }
+
+    /// The larger one, or NaN where `x` is NaN.
+    #[inline(always)]
+    fn at_least(self, bound: Vector<Self>, x: Vector<Self>) -> Vector<Self> {
+        bound.max(x)
+    }
+
+    /// The smaller one, or NaN where `x` is NaN.
+    #[inline(always)]
+    fn at_most(self, bound: Vector<Self>, x: Vector<Self>) -> Vector<Self> {
+        bound.min(x)
+    }
+
     /// `x - floor(x)`, and 0 for infinity.
     #[inline(always)]
     fn fraction(self, x: Vector<Self>) -> Vector<Self> {
-        let finite = self.splat(f32::MAX).min(x);
+        let finite = self.at_most(self.splat(f32::MAX), x);
         finite - finite.floor()
     }
 
@@ -103,7 +136,9 @@ pub(super) trait Lanes: Simd {
     #[inline(always)]
     fn scale(self, x: Vector<Self>, n: Vector<Self>) -> Vector<Self> {
         // Adding 2^23 + 127 leaves the biased exponent in the low bits, and that of 128 is infinity's.
-        x * Self::f32s::from_bits((self.splat(128.0).min(n.floor()) + self.splat(8_388_735.0)).to_bits() << 23)
+        x * Self::f32s::from_bits(
+            (self.at_most(self.splat(128.0), n.floor()) + self.splat(8_388_735.0)).to_bits() << 23,
+        )
     }
 
     /// Starts to bring a cache line into the second-level cache. Any address will do.
@@ -113,6 +148,11 @@ pub(super) trait Lanes: Simd {
         // SAFETY: SSE is part of x86-64, and a prefetch never faults.
         unsafe {
             std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: a prefetch never faults, and changes no register or memory.
+        unsafe {
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
         }
         let _ = address;
     }

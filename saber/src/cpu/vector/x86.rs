@@ -1,0 +1,84 @@
+//! AVX-512, AVX2, and the SSE2 that every x86-64 processor has.
+
+use std::arch::x86_64::*;
+
+use fearless_simd::x86::{Avx2, Avx512, Sse2};
+use fearless_simd::{Level, SimdInto};
+
+use super::{Lanes, Token, Vector};
+
+pub type Baseline = Sse2;
+
+pub fn tokens() -> impl IntoIterator<Item = Option<Token>> {
+    let level = Level::new();
+    [level.as_avx512().map(Token::Avx512), level.as_avx2().map(Token::Avx2), level.as_sse2().map(Token::Baseline)]
+}
+
+impl Lanes for Sse2 {
+    const NAME: &str = "baseline";
+    const REGISTERS: usize = 16;
+}
+
+#[inline(always)]
+fn first_bits(count: usize) -> __mmask16 {
+    ((1_u32 << count.min(16)) - 1) as __mmask16
+}
+
+impl Lanes for Avx512 {
+    const NAME: &str = "avx512";
+    const REGISTERS: usize = 32;
+
+    #[inline(always)]
+    unsafe fn load_first(self, from: *const f32, count: usize) -> Vector<Self> {
+        // SAFETY: the token proves the instruction set, and the caller the lanes.
+        unsafe { _mm512_maskz_loadu_ps(first_bits(count), from) }.simd_into(self)
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize, vector: Vector<Self>) {
+        // SAFETY: the token proves the instruction set, and the caller the lanes.
+        unsafe { _mm512_mask_storeu_ps(to, first_bits(count), vector.into()) }
+    }
+
+    #[inline(always)]
+    fn fraction(self, x: Vector<Self>) -> Vector<Self> {
+        // SAFETY: the token proves the instruction set.
+        unsafe { _mm512_reduce_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(x.into()) }.simd_into(self)
+    }
+
+    #[inline(always)]
+    fn scale(self, x: Vector<Self>, n: Vector<Self>) -> Vector<Self> {
+        // SAFETY: the token proves the instruction set.
+        unsafe { _mm512_scalef_ps(x.into(), n.into()) }.simd_into(self)
+    }
+}
+
+/// Eight lanes from position `8 - count` on are a mask of the first `count`.
+static MASKS: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0];
+
+impl Lanes for Avx2 {
+    const NAME: &str = "avx2";
+    const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    unsafe fn load_first(self, from: *const f32, count: usize) -> Vector<Self> {
+        // SAFETY: the token proves the instruction set, and the caller the lanes.
+        unsafe {
+            if count >= 8 {
+                return self.load(from);
+            }
+            _mm256_maskload_ps(from, _mm256_loadu_si256(MASKS.as_ptr().add(8 - count).cast())).simd_into(self)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize, vector: Vector<Self>) {
+        // SAFETY: the token proves the instruction set, and the caller the lanes.
+        unsafe {
+            if count >= 8 {
+                return self.store(to, vector);
+            }
+            _mm256_maskstore_ps(to, _mm256_loadu_si256(MASKS.as_ptr().add(8 - count).cast()), vector.into());
+        }
+    }
+}
