@@ -52,7 +52,7 @@ impl Builder {
         let (dtype, dims) = result.tensor().ok()?;
         let shape = dims.iter().map(Dim::fixed).collect::<Option<Vec<_>>>()?;
         let weights = inputs.iter().map(|&input| self.as_weight(input).cloned()).collect::<Option<Vec<_>>>()?;
-        let (count, read) = (shape.iter().product::<usize>(), weights.iter().map(Weight::count).max().unwrap_or(0));
+        let (count, read) = (saber::element_count(&shape).ok()?, weights.iter().map(Weight::count).max().unwrap_or(0));
         let budget =
             if matches!(op, Op::Concat(_)) { read.saturating_mul(inputs.len()).min(1 << 28) } else { 2 * read };
         if !op.is_settled() || count > budget.max(BUDGET) {

@@ -39,7 +39,8 @@ impl Memory {
             recycle(&mut data.slots[*slot], *dtype, shape)?;
         }
         let mut run = |step| run_step(step, &mut self.arena, settled, &mut self.scratch, data);
-        if !log::log_enabled!(log::Level::Trace) {
+        // Bare WebAssembly has no clock.
+        if cfg!(target_os = "unknown") || !log::log_enabled!(log::Level::Trace) {
             return binding.steps.iter().try_for_each(run);
         }
         let timed = |step| {

@@ -21,7 +21,7 @@ pub(super) fn bind(problem: &mut Problem, window: &Window, pooling: Pooling) -> 
         return Ok(None);
     }
     let plane = Plane::new(problem, window)?;
-    let cycles = (problem.result.count() / 8).saturating_mul(plane.y.kernel * plane.x.kernel);
+    let cycles = (problem.result.count() / 8).saturating_mul(plane.y.kernel.saturating_mul(plane.x.kernel));
     Ok(Some(Box::new(Pool {
         isa: problem.isa,
         pooling,

@@ -47,7 +47,7 @@ fn bind(problem: &mut Problem, function: Function, epilogue: &Expr) -> Result<Bo
     let result = problem.result_rows(last)?;
     let epilogue = Epilogue::new(problem, epilogue, 1, (&result.shape, &(0..=last).collect::<Shape>()), false)?;
     let (length, rows) = (result.shape[last], result.count() / result.shape[last]);
-    let split = Split::new(rows, rows * (60 + length / 2), problem.threads);
+    let split = Split::new(rows, rows.saturating_mul(60 + length / 2), problem.threads);
     Ok(Box::new(Rowwise {
         isa: problem.isa,
         function,

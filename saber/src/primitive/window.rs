@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, ensure};
 
 /// No kernel size, stride, dilation or padding is larger, so that window arithmetic cannot overflow.
-const LARGEST_SETTING: usize = 1 << 30;
+const LARGEST_SETTING: usize = if usize::BITS < 64 { 1 << 28 } else { 1 << 30 };
 
 /// A window that slides over the spatial axes. Each list has one entry for each such axis.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -39,7 +39,7 @@ pub(super) fn bind(problem: &mut Problem, expr: &Expr) -> Result<Box<dyn Routine
     );
     let rows = result.count() / columns.0;
     let pieces = if rows < 4 * problem.threads { columns.0.div_ceil(PIECE) } else { 1 };
-    let split = Split::new(rows * pieces, result.count() / 8 * sweep.cost(), problem.threads);
+    let split = Split::new(rows * pieces, (result.count() / 8).saturating_mul(sweep.cost()), problem.threads);
     Ok(Box::new(Map { sweep, result: Rows::of(result), result_type: problem.result_type, columns, pieces, split }))
 }
 

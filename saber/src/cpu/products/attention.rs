@@ -57,7 +57,8 @@ pub(in crate::cpu) fn bind(problem: &mut Problem, scores: &Expr, zero_nan: bool)
     let each = (places[1] + values.panels.floats()).next_multiple_of(MOST_LANES);
     let shape = [&result.shape[..rank - 1], &[count]].concat();
     let heads: usize = batch.iter().product();
-    let cycles = (heads * rows.max(8) * count.div_ceil(problem.isa.lanes()))
+    let cycles = (heads * rows.max(8))
+        .saturating_mul(count.div_ceil(problem.isa.lanes()))
         .saturating_mul((keys.panels.depth + values.panels.columns) / 2 + 20);
     let side = |packer, operand: usize| {
         Result::<_>::Ok(Side {

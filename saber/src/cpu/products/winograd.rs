@@ -53,12 +53,16 @@ pub(super) fn pays(problem: &Problem, window: &Window, groups: usize) -> bool {
         return false;
     };
     let vectors = |floats: usize| floats.div_ceil(problem.isa.lanes());
-    let cycles =
-        |work: usize, weights: usize| (work / problem.threads).max(weights * channels * filters / FLOATS_A_CYCLE);
+    // Large images take more cycles than a 32-bit `usize` counts.
+    let cycles = |places: usize, each: usize, weights: usize| {
+        (places as u64 * each as u64 / problem.threads as u64)
+            .max((weights * channels * filters / FLOATS_A_CYCLE) as u64)
+    };
     let patches = images * height.div_ceil(OUT) * width.div_ceil(OUT);
-    let direct = cycles(images * height * width * 9 * channels * vectors(filters) / 2, 9);
+    let direct = cycles(images * height * width, 9 * channels * vectors(filters) / 2, 9);
     let transformed = cycles(
-        patches * (POINTS * (channels + 8) * vectors(filters) / 2 + 200 * (vectors(channels) + vectors(filters))),
+        patches,
+        POINTS * (channels + 8) * vectors(filters) / 2 + 200 * (vectors(channels) + vectors(filters)),
         POINTS,
     );
     groups == 1 && window.strides == [1, 1] && window.dilations == [1, 1] && transformed < direct
