@@ -76,7 +76,7 @@ impl Builder {
         let (dtype, dims) = result.tensor().ok()?;
         let shape = dims.iter().map(Dim::fixed).collect::<Option<Vec<_>>>()?;
         let weights = inputs.iter().map(|&input| self.as_weight(input).cloned()).collect::<Option<Vec<_>>>()?;
-        let (count, read) = (shape.iter().product::<usize>(), weights.iter().map(Weight::count).max().unwrap_or(0));
+        let (count, read) = (saber::element_count(&shape).ok()?, weights.iter().map(Weight::count).max().unwrap_or(0));
         let growth = if matches!(op, Op::Concat(_)) { inputs.len() } else { 2 };
         let budget = read.saturating_mul(growth).min(self.given_elements.saturating_mul(MOST_GROWTH)).max(read);
         if !op.has_known_sizes() || count > budget.max(BUDGET) {
