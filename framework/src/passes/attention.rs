@@ -1,6 +1,6 @@
 //! Recognizes attention, so that its scores are never stored whole, and its keys never scaled or repeated.
 
-use saber::{Binary, DataType, Expr, Primitive};
+use saber::{Binary, DataType, Expr, ExprBuilder, Primitive, Term};
 
 use super::Rewriter;
 use super::fusion::Formula;
@@ -41,6 +41,7 @@ pub(super) fn recognize_attention(graph: &mut Rewriter, value: Value) -> Option<
     let Formula { expr, operands } =
         map.around(graph, product, &Formula { expr: scale, operands: vec![product] }, true);
 
+    let expr = without_divisions(&expr);
     let mut operands = [&[query, keys, values], &operands[1..]].concat();
     if let Some(groups) = repeated_heads(graph, values).filter(|_| graph.rank(values) == graph.rank(value)) {
         operands = operands.into_iter().map(|operand| grouped(graph, operand, &groups)).collect::<Option<_>>()?;
@@ -51,6 +52,19 @@ pub(super) fn recognize_attention(graph: &mut Rewriter, value: Value) -> Option<
     let result = graph.compute(Primitive::Attention { scores: expr, zero_nan: guarded.is_some() }, &operands).ok()?;
     let dims = graph.dims(value);
     graph.reshape(result, dims).ok()
+}
+
+/// Softmax does not notice the last bit of a score, and a product is faster than a quotient and can take in a sum.
+fn without_divisions(expr: &Expr) -> Expr {
+    let builder = ExprBuilder::default();
+    let as_product = builder.rewrite(expr, |id, written| match expr.term(id) {
+        Term::Binary(Binary::Div, x, divisor) => expr
+            .constant(divisor)
+            .filter(|divisor| (1.0..1e6).contains(divisor))
+            .map(|divisor| written[x] * divisor.recip()),
+        _ => None,
+    });
+    as_product.finish()
 }
 
 /// The number of distinct heads and of their copies, if `[.., heads, rows, size]` is made by repeating each head.

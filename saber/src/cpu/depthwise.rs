@@ -111,7 +111,7 @@ impl Depthwise {
         let (pitch, first) = (spacing as isize * x.pitch, inside(0));
         // SAFETY: only inputs inside the image are read, and only pixels of the tile written.
         for_each_vector!(S::LANES, channels, |channel, count| unsafe {
-            let mut sums = [tile.fused.start(simd, channel, count); PIXELS];
+            let mut sums = [tile.fused.bias(simd, channel, count); PIXELS];
             for ky in tile.taps.clone() {
                 for kx in 0..if WIDTH == 1 { x.kernel } else { 1 } {
                     let mut weights = [simd.splat(0.0); WIDTH];

@@ -34,6 +34,16 @@ fn weights_that_sixteen_bits_hold_or_nearly() {
 }
 
 #[test]
+fn a_large_addend_does_not_swallow_small_products() {
+    trials(1, |trial| {
+        let operands = [(&[1, 4096][..], 0.01), (&[4096, 3], 0.01), (&[1, 3], 4096.0)]
+            .map(|(shape, value)| trial.operand(DataType::F32, shape, |_| value));
+        let epilogue = Expr::new(&[DataType::F32; 2], |x| x[0] + x[1]);
+        trial.check(&Primitive::MatMul { epilogue }, &operands, &[1, 3], 2e-7);
+    });
+}
+
+#[test]
 fn a_product_over_nothing_is_its_epilogue_of_zero() {
     trials(8, |trial| {
         let (epilogue, extra) = trial.epilogue(&[3, 5], &[5]);

@@ -66,6 +66,20 @@ fn convolutions_that_are_large_enough_for_winograd() {
 }
 
 #[test]
+fn winograd_filters_that_are_too_large_to_keep() {
+    trials(1, |trial| {
+        let window = Window {
+            kernel: vec![3; 2],
+            strides: vec![1; 2],
+            dilations: vec![1; 2],
+            padding: Padding::SameUpper,
+            ceil: false,
+        };
+        convolve(trial, (window, vec![7, 8], vec![7, 8]), [1, 141, 137]);
+    });
+}
+
+#[test]
 fn a_huge_pixel_reaches_only_its_own_windows() {
     trials(3, |trial| {
         let (window, input, output) = window(trial, vec![3, 3], 1, 40, false);

@@ -76,7 +76,6 @@ struct Flow {
 
 struct Machine {
     threads: usize,
-    lanes: f64,
     /// The part of a core's own cache that values can fill, beside weights and what streams through.
     own_cache_bytes: f64,
 }
@@ -84,7 +83,7 @@ struct Machine {
 impl Machine {
     fn of(link: &Link, threads: usize) -> Self {
         let isa = link.job.kernel.isa;
-        Self { threads, lanes: isa.lanes() as f64, own_cache_bytes: 0.6 * isa.cache_bytes() as f64 }
+        Self { threads, own_cache_bytes: 0.6 * isa.cache_bytes() as f64 }
     }
 
     /// The cycles of moving a byte, where each thread works on `bytes`.
@@ -96,35 +95,29 @@ impl Machine {
         }
     }
 
-    /// The cycles of `rows` rows of one image's result, beside `traffic` cycles of moving values.
-    fn cycles(&self, link: &Link, rows: f64, traffic: f64) -> f64 {
+    /// The cycles on one core of some rows of some images of the result, beside `traffic` cycles of moving values.
+    fn cycles(&self, link: &Link, images: usize, rows: usize, traffic: f64) -> f64 {
         let (job, primitive) = (&link.job, &link.job.kernel.primitive);
+        let shape = [images, job.result.shape[1], rows, job.result.shape[3]];
+        let vectors = (images * rows * shape[3] * shape[1].div_ceil(job.kernel.isa.lanes())) as f64;
         let expr = if let Primitive::Map(expr) = primitive { Some(expr) } else { primitive.epilogue() };
         let functions =
             expr.map_or(0, |expr| expr.terms().iter().filter(|term| matches!(term.0, Term::Unary(..))).count());
-        let (mut rows, mut weights, mut each) = (rows, 0.0, 1.0 + 5.0 * functions as f64);
-        match primitive {
-            Primitive::Conv { window, groups, .. } => {
-                let (shape, mut depth) =
-                    (&job.operands[1].shape, job.operands[1].shape[1..].iter().product::<usize>() as f64);
-                weights = (job.operands[1].count() * size_of::<f32>()) as f64;
-                if depthwise::applies(primitive, shape) {
-                    depth *= 2.0;
-                } else if shape[1] >= 16
-                    && job.kernel.weights.as_ref().is_some_and(|packed| winograd::applies(window, *groups, packed))
-                {
-                    // Winograd works on four rows at a time, with four times the weights.
-                    (rows, weights, depth) = ((rows / 4.0).ceil() * 4.0, 4.0 * weights, depth / 3.0);
-                }
-                each += depth / 2.0;
+        let (work, weights) = match (primitive, &job.kernel.weights) {
+            (Primitive::Conv { window, groups, .. }, Some(weights)) => {
+                let depth = weights.shape[1..].iter().product::<usize>() as f64;
+                let direct = vectors * if depthwise::applies(primitive, &weights.shape) { depth } else { depth / 2.0 };
+                let transformed = winograd::cycles(job.kernel.isa, weights.shape[1], &shape)
+                    .filter(|_| winograd::applies(window, *groups, weights));
+                (transformed.unwrap_or(direct), job.operands[1].count() * size_of::<f32>())
             }
-            Primitive::Pool { window, .. } => each += window.kernel.iter().product::<usize>() as f64,
-            Primitive::Reduce { .. } => each += (job.operands[0].count() / job.result.count()) as f64 / 2.0,
-            _ => {}
-        }
-        let arithmetic = rows * (job.result.shape[3] as f64) * (job.result.shape[1] as f64 / self.lanes).ceil() * each;
+            (Primitive::Pool { window, .. }, _) => (vectors * window.kernel.iter().product::<usize>() as f64, 0),
+            (Primitive::Reduce { .. }, _) => (vectors * (job.operands[0].count() / job.result.count()) as f64 / 2.0, 0),
+            _ => (0.0, 0),
+        };
+        let (arithmetic, traffic) =
+            (work + vectors * (1 + 5 * functions) as f64, traffic + weights as f64 / SHARED_CACHE_RATE);
         // The two overlap, but never wholly.
-        let traffic = traffic + weights / SHARED_CACHE_RATE;
         arithmetic.max(traffic) + 0.3 * arithmetic.min(traffic) + START_CYCLES
     }
 
@@ -142,10 +135,9 @@ impl Machine {
 
     fn alone(&self, link: &Link) -> f64 {
         let (shape, threads) = (&link.job.result.shape, self.threads as f64);
-        let bytes = Self::bytes(link).map(|(_, bytes)| bytes).sum::<f64>() / threads;
-        let rows = (shape[0] * shape[2]) as f64;
-        let shared = self.cycles(link, rows / threads, bytes * self.byte_cycles(bytes)) + self.meeting();
-        shared.min(self.cycles(link, rows, bytes * threads * self.byte_cycles(bytes * threads)))
+        let bytes: f64 = Self::bytes(link).map(|(_, bytes)| bytes).sum();
+        let cycles = |each: f64| self.cycles(link, shape[0], shape[2], bytes * self.byte_cycles(each));
+        (cycles(bytes / threads) / threads + self.meeting()).min(cycles(bytes))
     }
 
     fn chained(&self, chain: &[&Link], first: usize, bands: usize) -> Option<f64> {
@@ -178,7 +170,7 @@ impl Machine {
         );
         let link_cycles = |number: usize| {
             let traffic = flows(number).map(|flow| flow.band * if flow.is_inside { inside } else { outside }).sum();
-            self.cycles(chain[number], rows[number].len() as f64, traffic)
+            self.cycles(chain[number], 1, rows[number].len(), traffic)
         };
         let tasks = images * bands;
         Some(

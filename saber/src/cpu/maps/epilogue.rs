@@ -119,12 +119,12 @@ impl Fused {
         }
     }
 
-    /// What the sums of `count` columns start from.
+    /// The bias of `count` columns, or zero.
     ///
     /// # Safety
     /// The columns must lie inside the result.
     #[inline(always)]
-    pub unsafe fn start<S: Lanes>(&self, simd: S, column: usize, count: usize) -> Vector<S> {
+    pub unsafe fn bias<S: Lanes>(&self, simd: S, column: usize, count: usize) -> Vector<S> {
         match self.bias {
             // SAFETY: the caller's promise.
             Some(bias) => unsafe { simd.load_first(bias.add(column), count) },
@@ -132,7 +132,7 @@ impl Fused {
         }
     }
 
-    /// What is stored for a finished sum.
+    /// What is stored for a sum that has its bias.
     ///
     /// # Safety
     /// The row and the columns must lie inside the result.

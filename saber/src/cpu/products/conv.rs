@@ -29,8 +29,9 @@ pub(in crate::cpu) fn bind(
     epilogue: &Expr,
     weights: Option<&Arc<Weights>>,
 ) -> Result<Box<dyn Routine>> {
+    let pays = |weights: &Weights| winograd::cycles(problem.isa, weights.shape[1], &problem.result.shape).is_some();
     let direct = |problem: &mut Problem| bind_direct(problem, window, groups, epilogue, weights);
-    match weights.filter(|weights| winograd::applies(window, groups, weights) && winograd::pays(problem)) {
+    match weights.filter(|weights| winograd::applies(window, groups, weights) && pays(weights)) {
         Some(weights) => winograd::bind(problem, window, epilogue, weights, direct),
         None => direct(problem),
     }

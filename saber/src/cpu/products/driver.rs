@@ -191,7 +191,6 @@ impl Product {
                     let (start, mut ahead) =
                         self.fetch(memory, position, (depth.len(), self.panels.pitch(panel)), tiles.len(), thread);
                     for (row, rows) in (top..).step_by(band).zip(positions.chunks(band)) {
-                        let fused = self.epilogue.fused(memory, row, columns.start);
                         let strip = Strip {
                             left: memory.floats(0),
                             rows,
@@ -201,7 +200,11 @@ impl Product {
                             result: memory.output().add(result + row * stride + columns.start),
                             stride,
                             resumes: depth.start > 0,
-                            fused: if is_last { fused } else { Fused { bias: fused.bias, ..Fused::default() } },
+                            fused: if is_last {
+                                self.epilogue.fused(memory, row, columns.start)
+                            } else {
+                                Fused::default()
+                            },
                             ahead,
                         };
                         ahead.0 = strip.multiply(self.isa);

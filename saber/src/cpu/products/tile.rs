@@ -53,7 +53,7 @@ pub(super) struct Strip<'a> {
     pub columns: usize,
     pub result: *mut f32,
     pub stride: usize,
-    /// Whether the sums start from what the result holds, and not from the bias.
+    /// Whether the sums start from what the result holds, and not from zero.
     pub resumes: bool,
     pub fused: Fused,
     /// The weights that are needed next, and how many bytes of them to ask for with each row of the panel.
@@ -151,9 +151,6 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
         if strip.resumes {
             each_sum!(|row, v| sums[row][v] = simd.load_first(result(row, v), count(v)));
-        } else {
-            each_sum!(|row, v| sums[row][v] =
-                if row == 0 { strip.fused.start(simd, v * S::LANES, count(v)) } else { sums[0][v] });
         }
 
         let (mut panel, step) = (strip.panel, strip.ahead.1);
@@ -198,7 +195,11 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
         }
 
         // One test for the whole tile, and not one for each sum.
-        let Fused { residual, clamp, .. } = strip.fused;
+        let Fused { bias, residual, clamp } = strip.fused;
+        if bias.is_some() {
+            // Added last, so that a large one does not swallow the products one by one.
+            each_sum!(|row, v| sums[row][v] += strip.fused.bias(simd, v * S::LANES, count(v)));
+        }
         if residual.is_some() {
             each_sum!(|row, v| sums[row][v] =
                 Fused { clamp: None, ..strip.fused }.end(simd, sums[row][v], top + row, v * S::LANES, count(v)));

@@ -2,7 +2,6 @@
 
 mod isa;
 pub(super) mod math;
-pub(super) mod rare;
 #[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "neon.rs")]
 #[cfg_attr(all(target_arch = "wasm32", target_feature = "simd128"), path = "wasm.rs")]
@@ -15,6 +14,7 @@ pub(super) mod rare;
     path = "scalar.rs"
 )]
 mod native;
+pub(super) mod rare;
 
 pub(super) use fearless_simd::prelude::*;
 pub use isa::Isa;

@@ -3,10 +3,16 @@
 //! A 6×6 patch of input and a filter are each evaluated at 36 points. The 36 products over the channels are matrix
 //! products, whose results are interpolated to 4×4 pixels. A block of patches goes through all three stages in cache.
 
+mod filters;
+mod transforms;
+
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use filters::Filters;
+use transforms::{IN, OUT, POINTS, both_ways, interpolate, transform_input};
 
 use super::Weights;
 use super::panels::Panels;
@@ -14,22 +20,17 @@ use super::tile::{Run, Strip};
 use crate::cpu::Team;
 use crate::cpu::maps::{Epilogue, Fused};
 use crate::cpu::plane::Plane;
-use crate::cpu::problem::{Memory, Problem, Routine, Split};
+use crate::cpu::problem::{Memory, Problem, Routine, Split, pieces};
 use crate::cpu::vector::*;
-use crate::{Buffer, Expr, Result, Window};
+use crate::{Expr, Result, Window};
 
-const OUT: usize = 4;
-const IN: usize = 6;
-const POINTS: usize = IN * IN;
-/// The points are 0, ±A, ±B and infinity. These round several times less than the textbook's 1 and 2.
-const A: f32 = 0.625;
-const B: f32 = 1.5;
 /// The most patches of one block, and the fewest that pay for fetching the filters from a farther cache.
 const BLOCK: Range<usize> = 24..48;
 /// The floats of a block's transformed input and products, which should stay in the second-level cache.
 const BLOCK_FLOATS: usize = 128 << 10;
-/// The floats of weights that all cores together fetch from memory in a cycle.
-const FLOATS_A_CYCLE: usize = 3;
+/// The cycles of transforming one vector of a patch, there or back, and one of a filter.
+const PATCH_CYCLES: f64 = 200.0;
+const FILTER_CYCLES: f64 = 100.0;
 /// A pixel's rounding error reaches its whole patch, also where its window does not. So a layer that meets a value
 /// this far beyond those of trained networks, such as a mask's -1e9, infinity or NaN, is computed directly.
 const LARGEST_INPUT: f32 = 16384.0;
@@ -39,9 +40,7 @@ struct Winograd {
     direct: Box<dyn Routine>,
     isa: Isa,
     plane: Plane,
-    weights: Arc<Weights>,
-    /// Of one point's matrix.
-    panels: Panels,
+    filters: Filters,
     epilogue: Epilogue,
     /// The patches down and across one image.
     grid: [usize; 2],
@@ -61,27 +60,15 @@ pub(in crate::cpu) fn applies(window: &Window, groups: usize, weights: &Weights)
         && !weights.are_whole
 }
 
-/// Whether the transforms and the larger weights cost less than the multiplications that they save.
-pub(super) fn pays(problem: &Problem) -> bool {
-    let (&[filters, channels, 3, 3], &[images, _, height, width]) =
-        (&problem.operands[1].shape[..], &problem.result.shape[..])
-    else {
-        return false;
-    };
-    let vectors = |floats: usize| floats.div_ceil(problem.isa.lanes());
-    // Large images take more cycles than a 32-bit `usize` counts.
-    let cycles = |places: usize, each: usize, weights: usize| {
-        (places as u64 * each as u64 / problem.threads as u64)
-            .max((weights * channels * filters / FLOATS_A_CYCLE) as u64)
-    };
-    let patches = images * height.div_ceil(OUT) * width.div_ceil(OUT);
-    let direct = cycles(images * height * width, 9 * channels * vectors(filters) / 2, 9);
-    let transformed = cycles(
-        patches,
-        POINTS * (channels + 8) * vectors(filters) / 2 + 200 * (vectors(channels) + vectors(filters)),
-        POINTS,
-    );
-    transformed < direct
+/// About the cycles of a result of `[images, filters, height, width]` on one core, if that is less than directly.
+pub(in crate::cpu) fn cycles(isa: Isa, channels: usize, result: &[usize]) -> Option<f64> {
+    let &[images, filters, height, width] = result else { return None };
+    let vectors = |floats: usize| floats.div_ceil(isa.lanes()) as f64;
+    let (patches, products) = (images * height.div_ceil(OUT) * width.div_ceil(OUT), vectors(filters) / 2.0);
+    let refreshes = if filters::are_kept(channels, filters, patches) { 0 } else { patches.div_ceil(BLOCK.end) };
+    let each = (POINTS * (channels + 8)) as f64 * products + PATCH_CYCLES * (vectors(channels) + vectors(filters));
+    let transformed = patches as f64 * each + refreshes as f64 * FILTER_CYCLES * channels as f64 * vectors(filters);
+    Some(transformed).filter(|&cycles| cycles < (images * height * width) as f64 * (9 * channels) as f64 * products)
 }
 
 pub(super) fn bind(
@@ -92,15 +79,15 @@ pub(super) fn bind(
     bind_direct: impl FnOnce(&mut Problem) -> Result<Box<dyn Routine>>,
 ) -> Result<Box<dyn Routine>> {
     let (plane, threads) = (Plane::new(problem, window)?, problem.threads);
-    let panels = Panels::new(plane.channels, weights.shape[0], problem.isa);
     let grid = [plane.y.output.div_ceil(OUT), plane.x.output.div_ceil(OUT)];
     let patches = problem.result.shape[0] * grid[0] * grid[1];
-    let blocks =
-        patches.div_ceil((BLOCK_FLOATS / POINTS / (panels.depth + panels.width)).clamp(BLOCK.start, BLOCK.end));
+    let filters = Filters::new(problem, weights, patches)?;
+    let (panels, fitting) = (filters.panels, BLOCK_FLOATS / POINTS / (filters.panels.depth + filters.panels.width));
+    let blocks = patches.div_ceil(if filters.are_kept() { fitting.clamp(BLOCK.start, BLOCK.end) } else { BLOCK.end });
     // Threads that share a block each transform its input, but fetch only their own filters.
-    let shares_filters = blocks < 2 * threads && panels.count >= threads.div_ceil(blocks) && patches < panels.columns;
+    let shares_block = blocks < 2 * threads && panels.count >= threads.div_ceil(blocks) && patches < panels.columns;
     let (blocks, panel_parts) =
-        if shares_filters { (patches.div_ceil(BLOCK.end), threads) } else { (blocks.next_multiple_of(threads), 1) };
+        if shares_block { (patches.div_ceil(BLOCK.end), threads) } else { (blocks.next_multiple_of(threads), 1) };
     let blocks = Split::exactly(patches, blocks);
     // An odd number of cache lines keeps the 36 points out of each other's cache sets.
     let pitches = [panels.depth, panels.width]
@@ -119,109 +106,18 @@ pub(super) fn bind(
     Ok(Box::new(Winograd {
         direct,
         isa: problem.isa,
-        weights: weights.clone(),
+        filters,
         epilogue: Epilogue::new(problem, epilogue, 2, (&problem.result.shape, &[0, 2, 3, 1]), true)?,
         panel_split: Split::exactly(panels.count, panel_parts),
         scratch,
         plane,
-        panels,
         grid,
         blocks,
         pitches,
     }))
 }
 
-/// Evaluates the polynomial of three taps at each point, and divides by that point's Lagrange denominator.
-#[inline(always)]
-fn transform_filter<S: Lanes>(simd: S, [g0, g1, g2]: [Vector<S>; 3]) -> [Vector<S>; IN] {
-    let mut points = [g0 * simd.splat(1.0 / (A * A * B * B)), g2, g2, g2, g2, g2];
-    for (i, (p, q)) in [(A, B), (-A, B), (B, A), (-B, A)].into_iter().enumerate() {
-        points[1 + i] = g2.mul_add(simd.splat(p), g1).mul_add(simd.splat(p), g0)
-            * simd.splat(1.0 / (2.0 * p * p * (p * p - q * q)));
-    }
-    points
-}
-
-#[inline(always)]
-fn transform_input<S: Lanes>(simd: S, d: [Vector<S>; IN]) -> [Vector<S>; IN] {
-    let mut points = d;
-    for (i, end) in [(0, 0), (1, IN - 1)] {
-        points[end] = d[i].mul_add(simd.splat(A * A * B * B), d[i + 2].mul_add(simd.splat(-A * A - B * B), d[i + 4]));
-    }
-    for (i, p, q) in [(1, A, B), (3, B, A)] {
-        let (even, odd) = (d[2].mul_add(simd.splat(-q * q), d[4]), d[1].mul_add(simd.splat(-q * q), d[3]));
-        (points[i], points[i + 1]) = (odd.mul_add(simd.splat(p), even), odd.mul_add(simd.splat(-p), even));
-    }
-    points
-}
-
-#[inline(always)]
-fn interpolate<S: Lanes>(simd: S, m: [Vector<S>; IN]) -> [Vector<S>; OUT] {
-    let (even, odd) = ([m[1] + m[2], m[3] + m[4]], [m[1] - m[2], m[3] - m[4]]);
-    [
-        m[0] + even[0] + even[1],
-        odd[0].mul_add(simd.splat(A), odd[1] * simd.splat(B)),
-        even[0].mul_add(simd.splat(A * A), even[1] * simd.splat(B * B)),
-        odd[0].mul_add(simd.splat(A * A * A), odd[1].mul_add(simd.splat(B * B * B), m[5])),
-    ]
-}
-
-/// Applies a transform to the columns of a square and then to its rows, and hands each result to `store`.
-#[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "the indices are positions in the square")]
-fn both_ways<S: Lanes, const FROM: usize, const TO: usize>(
-    simd: S,
-    load: impl Fn(usize, usize) -> Vector<S>,
-    transform: impl Fn([Vector<S>; FROM]) -> [Vector<S>; TO],
-    store: impl Fn(usize, usize, Vector<S>),
-) {
-    let (mut halfway, mut line) = ([[simd.splat(0.0); TO]; FROM], [simd.splat(0.0); FROM]);
-    unrolled!(column < FROM => {
-        for row in 0..FROM {
-            line[row] = load(row, column);
-        }
-        halfway[column % FROM] = transform(line);
-    });
-    unrolled!(row < TO => {
-        for column in 0..FROM {
-            line[column] = halfway[column][row % TO];
-        }
-        let done = transform(line);
-        for column in 0..TO {
-            store(row, column, done[column]);
-        }
-    });
-}
-
 impl Winograd {
-    /// The position of a point's matrix for one panel. A panel's 36 matrices follow each other.
-    fn filter_position(&self, panel: usize, point: usize) -> usize {
-        POINTS * self.panels.position(panel, 0) + point * self.panels.depth * self.panels.pitch(panel)
-    }
-
-    /// Transforms the packed filters, whose panels have nine times the depth.
-    fn transform_filters(&self, team: &Team) -> Result<Buffer> {
-        let mut filters = Buffer::zeroed(POINTS * self.panels.floats() * size_of::<f32>())?;
-        let memory =
-            Memory { operands: &[self.weights.start()], result: filters.as_mut_ptr(), scratch: std::ptr::null_mut() };
-        team.run(self.panels.count, &|panel, _| {
-            let floats = self.panels.depth * self.panels.pitch(panel);
-            let from = memory.floats(0).wrapping_add(9 * self.panels.position(panel, 0));
-            let to = memory.output().wrapping_add(self.filter_position(panel, 0));
-            dispatch!(self.isa, simd => for at in (0..floats).step_by(simd.lanes()) {
-                both_ways(
-                    simd,
-                    // SAFETY: the panel holds nine matrices of whole vectors.
-                    #[inline(always)] |y, x| unsafe { simd.load(from.add((3 * y + x) * floats + at)) },
-                    #[inline(always)] |taps| transform_filter(simd, taps),
-                    // SAFETY: the result has room for 36 of them, which are this task's alone.
-                    #[inline(always)] |y, x, vector| unsafe { simd.store(to.add((IN * y + x) * floats + at), vector) },
-                );
-            });
-        });
-        Ok(filters)
-    }
-
     /// The result's line and column of a patch's first pixel.
     #[inline(always)]
     fn corner(&self, patch: usize) -> (usize, usize) {
@@ -279,7 +175,7 @@ impl Winograd {
         filters: Range<usize>,
     ) {
         let (Plane { y, x, result, .. }, (line, column)) = (self.plane, self.corner(patch));
-        let (first, stride, pitch) = (line * x.output + column, self.panels.columns, self.pitches[1]);
+        let (first, stride, pitch) = (line * x.output + column, self.filters.panels.columns, self.pitches[1]);
         let (height, width) = (OUT.min(y.output - line % y.output), OUT.min(x.output - column));
         let (to, fused) = (
             memory.output().wrapping_add(result + first * stride + filters.start),
@@ -289,7 +185,7 @@ impl Winograd {
         unsafe {
             for filter in (0..filters.len()).step_by(S::LANES) {
                 let count = filters.len() - filter;
-                let bias = fused.start(simd, filter, count);
+                let bias = fused.bias(simd, filter, count);
                 both_ways(
                     simd,
                     #[inline(always)]
@@ -314,7 +210,7 @@ impl Winograd {
 
     /// Applies the rest of the epilogue to the lines that `patches` cover.
     unsafe fn finish(&self, memory: &Memory<'_>, mut patches: Range<usize>, filters: Range<usize>) {
-        let (Plane { y, x, result, .. }, stride) = (self.plane, self.panels.columns);
+        let (Plane { y, x, result, .. }, stride) = (self.plane, self.filters.panels.columns);
         while !patches.is_empty() {
             let ((top, left), across) =
                 (self.corner(patches.start), patches.len().min(self.grid[1] - patches.start % self.grid[1]));
@@ -329,16 +225,11 @@ impl Winograd {
     }
 
     /// Computes some filters of some patches, unless their input is too large.
-    unsafe fn block(
-        &self,
-        memory: &Memory<'_>,
-        filters: *const f32,
-        patches: Range<usize>,
-        panels: Range<usize>,
-        inputs: *mut f32,
-    ) -> bool {
-        let (Panels { depth, width, tile_rows, .. }, products) =
-            (self.panels, inputs.wrapping_add(POINTS * self.pitches[0]));
+    unsafe fn block(&self, memory: &Memory<'_>, patches: Range<usize>, panels: Range<usize>, thread: usize) -> bool {
+        let Panels { depth, width, tile_rows, .. } = self.filters.panels;
+        let inputs =
+            memory.scratch().wrapping_add(self.scratch + thread * POINTS * (self.pitches[0] + self.pitches[1]));
+        let (products, tiles) = (inputs.wrapping_add(POINTS * self.pitches[0]), patches.len().div_ceil(tile_rows));
         let rows: [isize; BLOCK.end] = std::array::from_fn(|row| (row * depth) as isize);
         // SAFETY: the thread's scratch holds both stages of the block, and the task has these pixels and filters alone.
         unsafe {
@@ -350,26 +241,25 @@ impl Winograd {
                 return false;
             }
             for panel in panels {
-                let (columns, pitch) = (self.panels.columns_of(panel), self.panels.pitch(panel));
-                for point in 0..POINTS {
-                    let start = filters.add(self.filter_position(panel, point));
-                    let strip = Strip {
-                        left: inputs.add(point * self.pitches[0]),
-                        rows: &rows[..patches.len()],
-                        runs: &[Run { offset: 0, length: depth }],
-                        panel: start,
-                        columns: columns.len(),
-                        result: products.add(point * self.pitches[1]),
-                        stride: width,
-                        resumes: false,
-                        fused: Fused::default(),
-                        ahead: Strip::prefetch(
-                            start.wrapping_add(depth * pitch).cast(),
-                            pitch * size_of::<f32>(),
-                            patches.len().div_ceil(tile_rows),
-                        ),
-                    };
-                    strip.multiply(self.isa);
+                let (columns, pitch) = (self.filters.panels.columns_of(panel), self.filters.panels.pitch(panel));
+                for channels in pieces(0..depth, self.filters.chunk_depth()) {
+                    let chunk = self.filters.chunk(memory, thread, panel, channels.clone());
+                    for point in 0..POINTS {
+                        let (ahead, share) = chunk.ahead(point);
+                        let strip = Strip {
+                            left: inputs.add(point * self.pitches[0]),
+                            rows: &rows[..patches.len()],
+                            runs: &[Run { offset: channels.start as isize, length: channels.len() }],
+                            panel: chunk.matrix(point),
+                            columns: columns.len(),
+                            result: products.add(point * self.pitches[1]),
+                            stride: width,
+                            resumes: channels.start > 0,
+                            fused: Fused::default(),
+                            ahead: Strip::prefetch(ahead, pitch * size_of::<f32>() / share, tiles),
+                        };
+                        strip.multiply(self.isa);
+                    }
                 }
                 dispatch!(self.isa, simd => for (row, patch) in patches.clone().enumerate() {
                     self.write_patch(simd, memory, products.add(row * width), patch, columns.clone());
@@ -383,19 +273,14 @@ impl Winograd {
 
 impl Routine for Winograd {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        let (blocks, each) = (self.blocks.tasks, POINTS * (self.pitches[0] + self.pitches[1]));
-        let filters = self.weights.winograd.get_or_init(|| self.transform_filters(team).ok());
-        let gave_up = AtomicBool::new(filters.is_none());
-        if let Some(filters) = filters {
-            team.run(blocks * self.panel_split.tasks, &|task, thread| {
-                let (patches, panels) = (self.blocks.range(task % blocks), self.panel_split.range(task / blocks));
-                let own = memory.scratch().wrapping_add(self.scratch + thread * each);
-                // SAFETY: the caller's promise; each thread has its own part of the scratch.
-                if !unsafe { self.block(memory, filters.as_ptr().cast(), patches, panels, own) } {
-                    gave_up.store(true, Relaxed);
-                }
-            });
-        }
+        let (blocks, gave_up) = (self.blocks.tasks, AtomicBool::new(!self.filters.prepare(team)));
+        team.run(blocks * self.panel_split.tasks, &|task, thread| {
+            let (patches, panels) = (self.blocks.range(task % blocks), self.panel_split.range(task / blocks));
+            // SAFETY: the caller's promise; the filters are prepared, and each thread has its own scratch.
+            if !gave_up.load(Relaxed) && !unsafe { self.block(memory, patches, panels, thread) } {
+                gave_up.store(true, Relaxed);
+            }
+        });
         // SAFETY: the direct routine was bound to the same problem.
         if gave_up.into_inner() { unsafe { self.direct.run(memory, team) } } else { Ok(()) }
     }
