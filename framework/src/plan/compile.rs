@@ -1,42 +1,42 @@
-//! Walks a graph once, choosing layouts and cutting it into segments and calls; then packs its weights.
+//! Walks a graph once, choosing layouts and cutting it into segments and calls.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parser::Weight;
-use saber::cpu::{self, Isa, Kernel, WeightSource, WeightStore};
-use saber::{Context, DataType, Datum, Expr, Primitive, Result};
+use saber::cpu;
+use saber::{Context, DataType, Expr, Primitive, Result};
 
-use super::{Buffer, Call, Callee, Check, Condition, Layout, Machine, Program, Segment, Source, Stage, Step, Task};
+use super::{Buffer, Call, Callee, Check, Condition, Layout, Machine, Program, Source, Step, Task};
 use crate::graph::{Dim, Graph, Kernels, Node, Op, Span, Type, Value, Work};
 
 /// A kernel that is yet to be built. Steps that ask for the same one share it.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Request {
-    primitive: Primitive,
+pub(super) struct Request {
+    pub primitive: Primitive,
     /// The type and rank of each operand.
-    operands: Vec<(DataType, usize)>,
+    pub operands: Vec<(DataType, usize)>,
     /// The constant that is the second operand of a product or a convolution.
-    weights: Option<usize>,
+    pub weights: Option<usize>,
 }
 
 /// A stage whose kernels are still requests, and whose buffers are still numbered across the program.
-enum Draft {
+pub(super) enum Draft {
     Segment(Vec<Step<usize>>, Vec<Check>),
     Call(Call),
 }
 
-struct Compiler<'a> {
-    graph: &'a Graph,
-    machine: &'a Machine,
+pub(super) struct Compiler<'a> {
+    pub graph: &'a Graph,
+    pub machine: &'a Machine,
     outputs: HashSet<Value>,
     layouts: HashMap<Value, Layout>,
-    /// Each buffer, and the stage that writes it.
-    buffers: Vec<(Buffer, usize)>,
-    stages: Vec<Draft>,
-    requests: HashMap<Request, usize>,
-    weights: Vec<Weight>,
-    slots: usize,
+    /// Each buffer, and the segment that writes it, if one does.
+    pub buffers: Vec<(Buffer, Option<usize>)>,
+    pub stages: Vec<Draft>,
+    pub requests: HashMap<Request, usize>,
+    pub weights: Vec<Weight>,
+    pub slots: usize,
     origin: Arc<str>,
 }
 
@@ -209,7 +209,7 @@ impl Compiler<'_> {
 
     fn allocate(&mut self, dtype: DataType, dims: &[Dim], order: Vec<usize>) -> Layout {
         let stage = self.open_segment().0;
-        self.buffers.push((Buffer { dtype, dims: dims.to_vec(), home: None }, stage));
+        self.buffers.push((Buffer { dtype, dims: dims.to_vec(), home: None }, Some(stage)));
         Layout::packed(self.buffers.len() - 1, dims, order)
     }
 
@@ -231,7 +231,7 @@ impl Compiler<'_> {
         // The arena is reused by the next segment, so what outlives its own moves to a slot.
         for input in &inputs {
             if let (Buffer { home: None, .. }, written) = self.buffers[input.buffer]
-                && written != stage
+                && written != Some(stage)
             {
                 self.buffers[input.buffer].0.home = Some(Source::Slot(self.slot()));
             }
@@ -261,8 +261,9 @@ impl Compiler<'_> {
     /// Records that a value is all of a datum outside the arena.
     fn define(&mut self, value: Value, source: Source) {
         let ty = self.graph.type_of(value);
+        // No step reads anything but a tensor, so the element type of the rest does not matter.
         let dtype = ty.tensor().map_or(DataType::String, |tensor| tensor.0);
-        self.buffers.push((Buffer { dtype, dims: ty.dims().to_vec(), home: Some(source) }, usize::MAX));
+        self.buffers.push((Buffer { dtype, dims: ty.dims().to_vec(), home: Some(source) }, None));
         self.layouts.insert(value, Layout::row_major(self.buffers.len() - 1, ty.dims()));
     }
 
@@ -280,7 +281,7 @@ impl Compiler<'_> {
         }
         let (buffer, written) = &self.buffers[layout.buffer];
         let covers = layout.is_row_major() && Dim::product(&buffer.dims) == Dim::product(&layout.dims);
-        let sizes_known_in_time = buffer.dims == layout.dims || written.checked_add(1) == Some(self.stages.len());
+        let sizes_known_in_time = buffer.dims == layout.dims || *written == self.stages.len().checked_sub(1);
         let buffer = if buffer.home.is_none() && covers && sizes_known_in_time {
             layout.buffer
         } else {
@@ -306,80 +307,5 @@ impl Compiler<'_> {
         let outputs: Vec<_> = results.iter().map(|&result| (self.slot(), self.graph.type_of(result).clone())).collect();
         results.iter().zip(&outputs).for_each(|(&result, &(slot, _))| self.define(result, Source::Slot(slot)));
         self.stages.push(Draft::Call(Call { callee, inputs, input_types, outputs, origin: self.origin.clone() }));
-    }
-
-    /// Builds the kernels and reads the other constants, on all threads.
-    fn finish(self, outputs: Vec<Source>) -> Result<Program> {
-        let Self { graph, machine, buffers, stages, requests, weights, slots, .. } = self;
-        let weight_bytes = bytes_of(&weights);
-        machine.check_memory(weight_bytes)?;
-        let mut requests: Vec<_> = requests.into_iter().collect();
-        requests.sort_unstable_by_key(|&(_, number)| number);
-        let isa = if let Kernels::Tuned(isa) = machine.kernels { isa } else { Isa::detect() };
-        let packed = requests.iter().filter_map(|(request, _)| request.weights.map(|constant| &weights[constant]));
-        let store = WeightStore::new(bytes_of(packed))?;
-        let kernels = machine.team.try_map(&requests, |(request, _)| {
-            let weights = request.weights.map(|constant| Unread(&weights[constant]));
-            Kernel::new(
-                &request.primitive,
-                &request.operands,
-                weights.as_ref().map(|weight| (weight as &dyn WeightSource, &store)),
-                isa,
-            )
-            .map(Arc::new)
-        })?;
-        let buffers: Vec<_> = buffers.into_iter().map(|(buffer, _)| buffer).collect();
-        let stages: Vec<_> = stages
-            .into_iter()
-            .map(|draft| match draft {
-                Draft::Segment(steps, checks) => Stage::Segment(Segment::new(steps, checks, &buffers, &kernels)),
-                Draft::Call(call) => Stage::Call(call),
-            })
-            .collect();
-
-        let mut read: Vec<_> = weights.iter().map(|_| None).collect();
-        let sources = stages.iter().flat_map(|stage| match stage {
-            Stage::Segment(segment) => segment.sources(),
-            Stage::Call(call) => call.inputs.clone(),
-        });
-        for source in sources.chain(outputs.iter().copied()) {
-            if let Source::Constant(constant) = source {
-                read[constant] = Some(&weights[constant]);
-            }
-        }
-        let constants = machine
-            .team
-            .try_map(&read, |weight| weight.map_or(Ok(Datum::Absent), |weight| weight.load().map(Datum::from)))?;
-        let inputs = graph.inputs.iter().map(|&input| graph.type_of(input).clone()).collect();
-        Ok(Program {
-            machine: machine.clone(),
-            inputs,
-            stages,
-            outputs,
-            constants,
-            slots,
-            symbols: graph.symbols,
-            weight_bytes,
-        })
-    }
-}
-
-fn bytes_of<'a>(weights: impl IntoIterator<Item = &'a Weight>) -> usize {
-    weights.into_iter().map(|weight| weight.count() * weight.dtype().size()).fold(0, usize::saturating_add)
-}
-
-struct Unread<'a>(&'a Weight);
-
-impl WeightSource for Unread<'_> {
-    fn shape(&self) -> &[usize] {
-        self.0.shape()
-    }
-
-    fn slab_axis(&self) -> Option<usize> {
-        self.0.slab_axis()
-    }
-
-    fn read(&self, slab: Option<std::ops::Range<usize>>) -> Result<saber::Array> {
-        slab.map_or_else(|| self.0.load(), |range| self.0.load_slab(range))
     }
 }

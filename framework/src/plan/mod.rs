@@ -6,6 +6,7 @@ mod arena;
 mod bind;
 mod compile;
 mod layout;
+mod pack;
 
 use std::sync::{Arc, Mutex};
 

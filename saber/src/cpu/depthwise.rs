@@ -22,8 +22,9 @@ pub(super) fn applies(primitive: &Primitive, weights: &[usize]) -> bool {
 struct Depthwise {
     isa: Isa,
     plane: Plane,
-    /// `[taps, channels]`: packed, or else at this position of the operand.
-    weights: Result<Arc<Weights>, usize>,
+    /// `[taps, channels]`: packed, or else staged at `given`.
+    weights: Option<Arc<Weights>>,
+    given: usize,
     epilogue: Epilogue,
     /// Over all tiles of all lines.
     split: Split,
@@ -45,7 +46,8 @@ pub(super) fn bind(
     Ok(Box::new(Depthwise {
         isa: problem.isa,
         plane,
-        weights: weights.cloned().ok_or(problem.operands[1].offset),
+        weights: weights.cloned(),
+        given: problem.operands[1].offset,
         epilogue,
         split,
     }))
@@ -69,7 +71,7 @@ impl Routine for Depthwise {
         let Plane { ref y, ref x, channels, .. } = self.plane;
         let tiles = x.output.div_ceil(PIXELS);
         self.split.run(team, |mut units, _| {
-            let weights = self.weights.as_ref().map_or_else(|&offset| memory.floats(1).wrapping_add(offset), |packed| packed.start());
+            let weights = self.weights.as_ref().map_or_else(|| memory.floats(1).wrapping_add(self.given), |packed| packed.start());
             while !units.is_empty() {
                 let (line, first) = (units.start / tiles, units.start % tiles);
                 let count = units.len().min(tiles - first);
