@@ -48,6 +48,24 @@ impl Memory<'_> {
     }
 }
 
+/// A part of the scratch for each thread.
+#[derive(Clone, Copy)]
+pub(super) struct OwnScratch {
+    start: usize,
+    pub pitch: usize,
+}
+
+impl OwnScratch {
+    pub fn new(start: usize, floats: usize) -> Self {
+        Self { start, pitch: floats.next_multiple_of(MOST_LANES) }
+    }
+
+    #[inline]
+    pub fn of(self, memory: &Memory<'_>, thread: usize) -> *mut f32 {
+        memory.scratch.wrapping_add(self.start + thread * self.pitch)
+    }
+}
+
 /// Operands whose shapes are known to fit a primitive, and a result that is not empty.
 pub(super) struct Problem {
     pub isa: Isa,
@@ -101,6 +119,12 @@ impl Problem {
         let start = self.scratch_floats;
         self.scratch_floats = element_count(&[start + element_count(shape)?.next_multiple_of(MOST_LANES)])?;
         Ok(start)
+    }
+
+    /// Reserves `floats` of scratch for each thread.
+    pub fn reserve_each(&mut self, floats: usize) -> Result<OwnScratch> {
+        let own = OwnScratch::new(self.scratch_floats, floats);
+        self.reserve(&[self.threads, own.pitch]).map(|_| own)
     }
 
     /// Has an `f32` operand copied to the scratch, with its axes nested in `order`.

@@ -69,18 +69,23 @@ impl Rows {
         self.locate(row).0
     }
 
+    /// Cuts `items`, one for each row from `first` on, into runs, each with the position of its first row.
+    #[inline(always)]
+    pub fn runs<'a, T>(&self, mut first: usize, mut items: &'a mut [T]) -> impl Iterator<Item = (isize, &'a mut [T])> {
+        std::iter::from_fn(move || {
+            let (position, run) = (!items.is_empty()).then(|| self.locate(first))?;
+            let run = items.split_off_mut(..run.min(items.len()))?;
+            first += run.len();
+            Some((position, run))
+        })
+    }
+
     /// Writes the positions of a range of rows to the start of `list`.
     #[inline]
     pub fn list<'a>(&self, rows: Range<usize>, list: &'a mut [MaybeUninit<isize>]) -> &'a [isize] {
-        let (list, mut done) = (&mut list[..rows.len()], 0);
-        while done < list.len() {
-            let (position, run) = self.locate(rows.start + done);
-            let run = run.min(list.len() - done);
-            let mut next = position;
-            for slot in &mut list[done..][..run] {
-                next = *slot.write(next) + self.inner.1;
-            }
-            done += run;
+        let list = &mut list[..rows.len()];
+        for (mut next, run) in self.runs(rows.start, list) {
+            run.iter_mut().for_each(|slot| next = *slot.write(next) + self.stride());
         }
         // SAFETY: the runs cover the list.
         unsafe { list.assume_init_ref() }

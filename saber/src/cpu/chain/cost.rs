@@ -16,7 +16,7 @@ const SHARED_CACHE_BYTES: f64 = 12e6;
 const SHARED_CACHE_RATE: f64 = 16.0;
 const MEMORY_RATE: f64 = 6.0;
 /// The cycles lost when threads meet, with the lines that then change cores; and those of starting a routine.
-const MEETING_CYCLES: f64 = 8000.0;
+const MEETING_CYCLES: f64 = 14000.0;
 const START_CYCLES: f64 = 600.0;
 
 /// Links that run as one step.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use cost::{Plan, plan};
 pub use link::Link;
 
-use super::problem::{Memory, Routine, Split};
+use super::problem::{Memory, OwnScratch, Routine, Split};
 use super::rows::memory_order;
 use super::step::Operands;
 use super::vector::MOST_LANES;
@@ -34,9 +34,9 @@ struct Chain {
     sources: Vec<Vec<Source>>,
     images: usize,
     image_bytes: isize,
-    /// The floats of a thread's scratch that hold results, and of all of it.
+    /// The floats at the start of a thread's scratch that hold results.
     results: usize,
-    scratch: usize,
+    scratch: OwnScratch,
 }
 
 impl Plan {
@@ -109,11 +109,12 @@ impl Plan {
         };
         let bands = rows.iter().map(&mut bind_band).collect::<Result<_>>()?;
         let (images, image_bytes) = (last.result.shape[0], last.result.strides[0] * size_of::<f32>() as isize);
+        let scratch = OwnScratch::new(0, results + scratch);
         Ok(Step {
-            routine: Box::new(Chain { bands, sources, images, image_bytes, results, scratch: results + scratch }),
+            routine: Box::new(Chain { bands, sources, images, image_bytes, results, scratch }),
             operands,
             result: last.result_extent()?,
-            scratch_floats: element_count(&[threads, results + scratch])?,
+            scratch_floats: element_count(&[threads, scratch.pitch])?,
             threads,
             jobs: chain.iter().map(|link| link.job.clone()).collect(),
         })
@@ -145,7 +146,7 @@ impl Routine for Chain {
         let (bands, tasks) = (self.bands.len(), self.images * self.bands.len());
         // SAFETY: the caller's promise; a band of an image belongs to one task, and a thread has its own scratch.
         Split::exactly(tasks, tasks).try_run(team, |Range { start: task, .. }, thread| unsafe {
-            self.band(memory, (task / bands) as isize, task % bands, memory.scratch().add(thread * self.scratch))
+            self.band(memory, (task / bands) as isize, task % bands, self.scratch.of(memory, thread))
         })
     }
 }

@@ -1,11 +1,11 @@
 //! Maps that `f32` cannot hold, such as those of indices and masks: a term at a time, over blocks of 64-bit words.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::cpu::Team;
 use crate::cpu::problem::{Memory, Problem, Routine, Split, pieces};
 use crate::cpu::rows::{Rows, memory_order};
+use crate::cpu::vector::{Isa, dispatch};
 use crate::{Binary, DataType, Expr, Number, Result, Term};
 
 /// The words of all terms together, which stay in the first-level cache.
@@ -14,6 +14,7 @@ const WORDS: usize = 2048;
 const BLOCK: usize = 256;
 
 struct WideMap {
+    isa: Isa,
     expr: Expr,
     /// The position of each element, in the result's order.
     operands: Vec<Rows>,
@@ -27,6 +28,7 @@ pub(in crate::cpu) fn bind(problem: &mut Problem, expr: &Expr) -> Result<Box<dyn
         Ok(Rows::over(&geometry.broadcast(&problem.result.shape)?.permuted(order.iter().copied()), 0..order.len()))
     };
     Ok(Box::new(WideMap {
+        isa: problem.isa,
         expr: expr.clone(),
         operands: problem.operands.iter().map(elements).collect::<Result<_>>()?,
         result: elements(&problem.result)?,
@@ -53,20 +55,26 @@ fn decode(word: i64, dtype: DataType) -> Number {
 }
 
 impl WideMap {
+    #[inline(always)]
     unsafe fn block(&self, memory: &Memory<'_>, elements: Range<usize>, words: &mut [i64]) -> Result<()> {
-        let (terms, count, mut positions) = (self.expr.terms(), elements.len(), [MaybeUninit::uninit(); BLOCK]);
+        let (terms, count) = (self.expr.terms(), elements.len());
         for (id, &(term, dtype)) in terms.iter().enumerate() {
             let (earlier, own) = words[..(id + 1) * count].split_at_mut(id * count);
             let of = |id: usize| (&earlier[id * count..][..count], terms[id].1);
             match term {
                 Term::Constant(number) => own.fill(encode(number)),
                 Term::Input(operand) => {
-                    let positions = self.operands[operand].list(elements.clone(), &mut positions);
-                    specialized!(dtype => for (word, position) in own.iter_mut().zip(positions) {
-                        // SAFETY: the position lies inside the operand.
-                        let bytes = unsafe { std::slice::from_raw_parts(memory.operands[operand].offset(position * dtype.size() as isize), dtype.size()) };
-                        *word = encode(dtype.load(bytes, 0));
-                    });
+                    let rows = &self.operands[operand];
+                    for (start, run) in rows.runs(elements.start, own) {
+                        specialized!(dtype => {
+                            // SAFETY: the run lies inside the operand.
+                            let word = |i: isize| encode(dtype.load(unsafe { std::slice::from_raw_parts(memory.operands[operand].offset(i * dtype.size() as isize), dtype.size()) }, 0));
+                            match rows.stride() {
+                                0 => run.fill(word(start)),
+                                stride => run.iter_mut().enumerate().for_each(|(i, own)| *own = word(start + i as isize * stride)),
+                            }
+                        });
+                    }
                 }
                 Term::Select(condition, a, b) => {
                     let choices = of(condition).0.iter().zip(of(a).0.iter().zip(of(b).0));
@@ -86,18 +94,20 @@ impl WideMap {
                 Term::Binary(function, a, b) => binary(function, [of(a), of(b)], dtype, own)?,
             }
         }
-        let (dtype, values) = (terms[terms.len() - 1].1, &words[(terms.len() - 1) * count..]);
-        let positions = self.result.list(elements, &mut positions);
-        specialized!(dtype => for (&word, position) in values.iter().zip(positions) {
-            // SAFETY: the position lies inside the result, and belongs to this task alone.
-            let bytes = unsafe { std::slice::from_raw_parts_mut(memory.result.offset(position * dtype.size() as isize), dtype.size()) };
-            dtype.store(bytes, 0, decode(word, dtype));
-        });
+        let (dtype, stride) = (terms[terms.len() - 1].1, self.result.stride());
+        for (start, run) in self.result.runs(elements.start, &mut words[(terms.len() - 1) * count..][..count]) {
+            specialized!(dtype => for (i, &word) in run.iter().enumerate() {
+                let position = (start + i as isize * stride) * dtype.size() as isize;
+                // SAFETY: the run lies inside the result, and belongs to this task alone.
+                dtype.store(unsafe { std::slice::from_raw_parts_mut(memory.result.offset(position), dtype.size()) }, 0, decode(word, dtype));
+            });
+        }
         Ok(())
     }
 }
 
 /// The usual functions of signed words have loops of their own, and the rest go by their definitions.
+#[inline(always)]
 fn binary(
     function: Binary,
     [(a, left), (b, right)]: [(&[i64], DataType); 2],
@@ -134,8 +144,13 @@ impl Routine for WideMap {
         let block = BLOCK.min(WORDS / self.expr.terms().len());
         self.split.try_run(team, |elements, _| {
             let mut words = [0; WORDS];
-            // SAFETY: the caller's promise; the elements belong to this task alone.
-            pieces(elements, block).try_for_each(|elements| unsafe { self.block(memory, elements, &mut words) })
+            dispatch!(self.isa, _simd => {
+                for elements in pieces(elements, block) {
+                    // SAFETY: the caller's promise; the elements belong to this task alone.
+                    unsafe { self.block(memory, elements, &mut words)? };
+                }
+                Ok(())
+            })
         })
     }
 }

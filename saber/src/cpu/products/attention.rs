@@ -7,7 +7,7 @@ use super::panels::{Packer, Panels};
 use super::tile::{Run, Strip};
 use crate::cpu::Team;
 use crate::cpu::maps::{Epilogue, Fused};
-use crate::cpu::problem::{Memory, Problem, Routine, Split};
+use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split};
 use crate::cpu::rows::{Rows, columns};
 use crate::cpu::rowwise::{divide, exponentials};
 use crate::cpu::vector::*;
@@ -35,8 +35,8 @@ struct Attention {
     result_stride: usize,
     /// The queries of one head.
     rows: usize,
-    /// The start of the scratch, and the floats of each thread's part. That starts with the scores.
-    scratch: (usize, usize),
+    /// Starts with the scores of a band, whose rows are `pitch` apart.
+    scratch: OwnScratch,
     pitch: usize,
     /// Over all bands of all heads.
     split: Split,
@@ -76,7 +76,7 @@ pub(in crate::cpu) fn bind(problem: &mut Problem, scores: &Expr, zero_nan: bool)
         result: Rows::of(&result),
         result_stride: result.strides[rank - 2] as usize,
         rows,
-        scratch: (problem.reserve(&[problem.threads, each])?, each),
+        scratch: problem.reserve_each(each)?,
         pitch,
         split: Split::new(heads * rows.div_ceil(BAND), cycles, problem.threads),
     }))
@@ -86,8 +86,7 @@ impl Routine for Attention {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         let bands = self.rows.div_ceil(BAND);
         self.split.run(team, |units, thread| {
-            let (scratch, mut packed) =
-                (memory.scratch().wrapping_add(self.scratch.0 + thread * self.scratch.1), [None; 2]);
+            let (scratch, mut packed) = (self.scratch.of(memory, thread), [None; 2]);
             for (head, band) in units.map(|unit| (unit / bands, unit % bands)) {
                 // SAFETY: the caller's promise; the thread has its own scratch, and the task its own rows.
                 unsafe {

@@ -8,7 +8,7 @@ use super::tile::{Run, Strip};
 use super::weights::{Weights, widen};
 use crate::Result;
 use crate::cpu::maps::{Epilogue, Fused};
-use crate::cpu::problem::{Memory, Problem, Routine, Split};
+use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split};
 use crate::cpu::rows::Rows;
 use crate::cpu::{Isa, Team};
 
@@ -36,12 +36,12 @@ pub(super) struct Operands {
     pub side_by_side: bool,
 }
 
-/// Where the panels are. Each position is in the scratch.
+/// Where the panels are.
 enum Right {
     Packed(Arc<Weights>),
-    /// Each thread widens one chunk at a time, from this position on.
-    Narrow(Arc<Weights>, usize),
-    /// Packed on each run, to this position.
+    /// Each thread widens one chunk at a time.
+    Narrow(Arc<Weights>, OwnScratch),
+    /// Packed on each run, to this position of the scratch.
     Given(Box<Packer>, usize, Split),
 }
 
@@ -119,7 +119,7 @@ impl Product {
     ) -> Result<Box<dyn Routine>> {
         let (panels, threads, isa) = (packer.panels, problem.threads, problem.isa);
         let right = match weights.cloned() {
-            Some(weights) if weights.is_narrow => Right::Narrow(weights, problem.reserve(&[threads, WIDENED_FLOATS])?),
+            Some(weights) if weights.is_narrow => Right::Narrow(weights, problem.reserve_each(WIDENED_FLOATS)?),
             Some(weights) => Right::Packed(weights),
             None => {
                 let split = Split::new(packer.matrices * panels.count, packer.matrices * panels.floats() / 4, threads);
@@ -155,10 +155,7 @@ impl Product {
             Right::Given(_, place, _) => memory.scratch().wrapping_add(place + position),
             Right::Narrow(weights, place) => {
                 let (from, floats) = (weights.start::<u16>().wrapping_add(position), rows * pitch);
-                let (to, next) = (
-                    memory.scratch().wrapping_add(place + thread * WIDENED_FLOATS),
-                    from.wrapping_add(floats).cast::<u8>(),
-                );
+                let (to, next) = (place.of(memory, thread), from.wrapping_add(floats).cast::<u8>());
                 // SAFETY: the chunk lies inside the weights, and fits the thread's own scratch.
                 unsafe { widen(self.isa, from, to, floats, next) };
                 return (to, Strip::prefetch(next.wrapping_add(floats), pitch, tiles));

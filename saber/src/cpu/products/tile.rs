@@ -7,6 +7,8 @@ use crate::cpu::vector::*;
 const MOST_VECTORS: usize = 4;
 const MOST_ROWS: usize = 12;
 const CACHE_LINE: usize = 64;
+/// A shallower tile ends before the lines of its result could arrive.
+const WORTH_FETCHING: usize = 40;
 
 /// The vectors of the widest panel: as many as leave room for six rows of sums.
 pub(super) const fn widest(registers: usize) -> usize {
@@ -151,6 +153,20 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
         if strip.resumes {
             each_sum!(|row, v| sums[row][v] = simd.load_first(result(row, v), count(v)));
+        }
+
+        // The lines that the end of the tile needs can arrive while it multiplies.
+        if strip.runs.len() > 1 || strip.runs[0].length >= WORTH_FETCHING {
+            each_sum!(|row, v| if (v * S::LANES * size_of::<f32>()).is_multiple_of(CACHE_LINE) {
+                simd.prefetch(result(row, v).cast());
+            });
+            if let Some((residual, stride)) = strip.fused.residual {
+                each_sum!(|row, v| if (v * S::LANES * size_of::<f32>()).is_multiple_of(CACHE_LINE) {
+                    simd.prefetch(
+                        residual.wrapping_offset((top + row) as isize * stride).wrapping_add(v * S::LANES).cast(),
+                    );
+                });
+            }
         }
 
         let (mut panel, step) = (strip.panel, strip.ahead.1);

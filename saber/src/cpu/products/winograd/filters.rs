@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::transforms::{IN, POINTS, both_ways, transform_filter};
 use crate::cpu::Team;
-use crate::cpu::problem::{Memory, Problem};
+use crate::cpu::problem::{Memory, OwnScratch, Problem};
 use crate::cpu::products::Weights;
 use crate::cpu::products::panels::Panels;
 use crate::cpu::vector::*;
@@ -30,7 +30,7 @@ pub struct Filters {
     /// Of one point's matrix. The packed panels have nine times the depth.
     pub panels: Panels,
     /// Where each thread transforms a chunk, unless the filters are kept.
-    scratch: Option<usize>,
+    scratch: Option<OwnScratch>,
 }
 
 /// Some channels of one panel, transformed.
@@ -69,7 +69,7 @@ impl Filters {
     pub fn new(problem: &mut Problem, weights: &Arc<Weights>, patches: usize) -> Result<Self> {
         let panels = Panels::new(weights.shape[1], weights.shape[0], problem.isa);
         let is_fresh = !are_kept(panels.depth, panels.columns, patches);
-        let scratch = is_fresh.then(|| problem.reserve(&[problem.threads, POINTS, CHUNK_PITCH])).transpose()?;
+        let scratch = is_fresh.then(|| problem.reserve_each(POINTS * CHUNK_PITCH)).transpose()?;
         Ok(Self { isa: problem.isa, weights: weights.clone(), panels, scratch })
     }
 
@@ -136,7 +136,7 @@ impl Filters {
             let start = kept.as_ptr().cast::<f32>().wrapping_add(POINTS * self.panels.position(panel, 0));
             return Chunk { start, pitch: floats, next: None, floats };
         };
-        let to = memory.scratch().wrapping_add(scratch + thread * POINTS * CHUNK_PITCH);
+        let to = scratch.of(memory, thread);
         let next = self.after(panel, channels.end);
         // SAFETY: the thread's own scratch holds a chunk.
         unsafe { self.transform(panel, channels, to, CHUNK_PITCH) };

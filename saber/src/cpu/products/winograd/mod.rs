@@ -20,7 +20,7 @@ use super::tile::{Run, Strip};
 use crate::cpu::Team;
 use crate::cpu::maps::{Epilogue, Fused};
 use crate::cpu::plane::Plane;
-use crate::cpu::problem::{Memory, Problem, Routine, Split, pieces};
+use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split, pieces};
 use crate::cpu::vector::*;
 use crate::{Expr, Result, Window};
 
@@ -30,7 +30,7 @@ const BLOCK: Range<usize> = 24..48;
 const BLOCK_FLOATS: usize = 128 << 10;
 /// The cycles of transforming one vector of a patch, there or back, and one of a filter.
 const PATCH_CYCLES: f64 = 200.0;
-const FILTER_CYCLES: f64 = 100.0;
+const FILTER_CYCLES: f64 = 150.0;
 /// A pixel's rounding error reaches its whole patch, also where its window does not. So a layer that meets a value
 /// this far beyond those of trained networks, such as a mask's -1e9, infinity or NaN, is computed directly.
 const LARGEST_INPUT: f32 = 16384.0;
@@ -48,7 +48,7 @@ struct Winograd {
     panel_split: Split,
     /// The floats from one point to the next, in the transformed input and in the products.
     pitches: [usize; 2],
-    scratch: usize,
+    scratch: OwnScratch,
 }
 
 /// Whether a convolution with these weights can be done this way.
@@ -101,7 +101,7 @@ pub(super) fn bind(
         ..*problem
     };
     let (direct, direct_floats) = bind_direct(&mut other).map(|routine| other.finish(routine))?;
-    let scratch = problem.reserve(&[threads, POINTS, pitches[0] + pitches[1]])?;
+    let scratch = problem.reserve_each(POINTS * (pitches[0] + pitches[1]))?;
     problem.scratch_floats = problem.scratch_floats.max(direct_floats);
     Ok(Box::new(Winograd {
         direct,
@@ -227,8 +227,7 @@ impl Winograd {
     /// Computes some filters of some patches, unless their input is too large.
     unsafe fn block(&self, memory: &Memory<'_>, patches: Range<usize>, panels: Range<usize>, thread: usize) -> bool {
         let Panels { depth, width, tile_rows, .. } = self.filters.panels;
-        let inputs =
-            memory.scratch().wrapping_add(self.scratch + thread * POINTS * (self.pitches[0] + self.pitches[1]));
+        let inputs = self.scratch.of(memory, thread);
         let (products, tiles) = (inputs.wrapping_add(POINTS * self.pitches[0]), patches.len().div_ceil(tile_rows));
         let rows: [isize; BLOCK.end] = std::array::from_fn(|row| (row * depth) as isize);
         // SAFETY: the thread's scratch holds both stages of the block, and the task has these pixels and filters alone.
