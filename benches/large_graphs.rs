@@ -41,7 +41,7 @@ fn measure() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?.into_temp_path();
     println!("graph    nodes      load  optimize  Net::new first run  (ms)");
     for (name, is_chain) in [("chain", true), ("wide", false)] {
-        for nodes in [10_000, 100_000] {
+        for nodes in [10_000, 100_000, 200_000] {
             layers(nodes, is_chain)?.save(&file)?;
             print!("{name:<6}{nodes:>8}");
             let mut graph = Graph::<Cpu>::new();
