@@ -103,16 +103,39 @@ impl Routine for Depthwise {
 }
 
 impl Depthwise {
+    /// The last vector of channels overlaps the one before it, which is quicker than a partial one.
+    #[inline(always)]
+    unsafe fn tile<S: Lanes, const WIDTH: usize, const STRIDE: usize>(&self, simd: S, tile: &Tile) {
+        let channels = self.plane.channels;
+        // SAFETY: the caller's promise; the channels lie inside the tile.
+        unsafe {
+            let Some(last) = channels.checked_sub(S::LANES) else {
+                return self.vector::<S, WIDTH, STRIDE>(simd, tile, 0, channels);
+            };
+            for channel in (0..channels).step_by(S::LANES) {
+                self.vector::<S, WIDTH, STRIDE>(simd, tile, channel.min(last), S::LANES);
+            }
+        }
+    }
+
+    /// Computes `count` channels of a tile.
+    ///
     /// Takes `WIDTH` taps of a kernel's row at a time, for windows that are `STRIDE` apart, so that each input is loaded
     /// once. A `WIDTH` of 1 serves any kernel and stride.
     #[inline(always)]
-    unsafe fn tile<S: Lanes, const WIDTH: usize, const STRIDE: usize>(&self, simd: S, tile: &Tile) {
+    unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
+        &self,
+        simd: S,
+        tile: &Tile,
+        channel: usize,
+        count: usize,
+    ) {
         let Plane { y, x, channels, .. } = self.plane;
         let spacing = if WIDTH == 1 { x.stride } else { 1 };
         let inside = |kx: usize| x.inside(x.origin(tile.column) + (kx * x.dilation) as isize, spacing);
         let (pitch, first) = (spacing as isize * x.pitch, inside(0));
         // SAFETY: only inputs inside the image are read, and only pixels of the tile written.
-        for_each_vector!(S::LANES, channels, |channel, count| unsafe {
+        unsafe {
             let mut sums = [tile.fused.bias(simd, channel, count); PIXELS];
             for ky in tile.taps.clone() {
                 for kx in 0..if WIDTH == 1 { x.kernel } else { 1 } {
@@ -139,6 +162,6 @@ impl Depthwise {
                 let value = tile.fused.end(simd, sums[pixel % PIXELS], pixel, channel, count);
                 simd.store_first(tile.result.add(pixel * channels + channel), count, value);
             });
-        });
+        }
     }
 }

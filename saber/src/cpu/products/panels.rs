@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::tile::{tallest, widest};
 use crate::Geometry;
-use crate::cpu::Isa;
 use crate::cpu::rows::Rows;
 use crate::cpu::transfer::Transfer;
+use crate::cpu::vector::{Isa, Lanes, dispatch};
 
 /// Matrices of `depth` rows, each cut into panels of a few vectors that a tile reads from start to end.
 #[derive(Clone, Copy, Debug)]
@@ -24,15 +24,18 @@ pub(super) struct Panels {
 impl Panels {
     /// As few panels as will do, of nearly equal width.
     pub fn new(depth: usize, columns: usize, isa: Isa) -> Self {
-        let (lanes, registers) = isa.register_file();
-        let vectors = columns.div_ceil(lanes);
-        let width = vectors.div_ceil(vectors.div_ceil(widest(registers)));
+        dispatch!(isa, simd => Self::on(simd, depth, columns))
+    }
+
+    fn on<S: Lanes>(_: S, depth: usize, columns: usize) -> Self {
+        let (vectors, lanes) = (columns.div_ceil(S::LANES), S::LANES);
+        let width = vectors.div_ceil(vectors.div_ceil(widest(S::REGISTERS)));
         Self {
             depth,
             columns,
             width: width * lanes,
             count: vectors.div_ceil(width),
-            tile_rows: tallest(registers, width),
+            tile_rows: tallest::<S>(width),
             lanes,
         }
     }

@@ -15,16 +15,11 @@ pub(super) const fn widest(registers: usize) -> usize {
     if registers >= 32 { MOST_VECTORS } else { 2 }
 }
 
-/// The rows of the tallest tile for a panel of `vectors`. A quarter of the registers hold the operands.
-pub(super) const fn tallest(registers: usize, vectors: usize) -> usize {
-    let rows = registers * 3 / 4 / vectors;
-    if rows < MOST_ROWS { rows } else { MOST_ROWS }
-}
-
-/// The same where each row also keeps a register of factors, and two are left for the panel.
-const fn tallest_on<S: Lanes>(vectors: usize) -> usize {
-    let (rows, room) = (tallest(S::REGISTERS, vectors), (S::REGISTERS - 2) / (vectors + 1));
-    if S::MULTIPLIES_BY_LANE && room < rows { height_within(room) } else { rows }
+/// The rows of the tallest tile for a panel of `vectors`. A quarter of the registers hold the operands; or, where
+/// each row keeps a register of factors, two are left for the panel.
+pub(super) const fn tallest<S: Lanes>(vectors: usize) -> usize {
+    let rows = if S::MULTIPLIES_BY_LANE { (S::REGISTERS - 2) / (vectors + 1) } else { S::REGISTERS * 3 / 4 / vectors };
+    height_within(if rows < MOST_ROWS { rows } else { MOST_ROWS })
 }
 
 /// The height of the tallest tile of at most `rows`. There are tiles of 1 to 6, 8 and 12 rows.
@@ -80,7 +75,7 @@ impl Strip<'_> {
     #[inline(always)]
     unsafe fn tiles<S: Lanes>(mut self, simd: S) -> *const u8 {
         let vectors = self.columns.div_ceil(S::LANES);
-        let tallest = tallest_on::<S>(vectors);
+        let tallest = tallest::<S>(vectors);
         while !self.rows.is_empty() {
             // A tile of very few rows waits on its loads, so the last two share what is left.
             let left = self.rows.len();
@@ -91,7 +86,7 @@ impl Strip<'_> {
             macro_rules! choose {
                 ($($vectors:literal: $($rows:literal)+;)+) => {
                     match (vectors, height) {
-                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= tallest_on::<S>($vectors) } => {
+                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= self::tallest::<S>($vectors) } => {
                             // SAFETY: the caller's promise.
                             unsafe { run_tiles::<S, $rows, $vectors>(simd, &self, count) }
                         })+)+

@@ -76,14 +76,6 @@ impl Isa {
         dispatch!(self, simd => of(simd))
     }
 
-    /// The floats of a register, and the number of registers.
-    pub(in crate::cpu) fn register_file(self) -> (usize, usize) {
-        fn of<S: Lanes>(_: S) -> (usize, usize) {
-            (S::LANES, S::REGISTERS)
-        }
-        dispatch!(self, simd => of(simd))
-    }
-
     /// The size of a core's second-level cache, or a common one where the CPU does not say.
     pub(in crate::cpu) fn cache_bytes(self) -> usize {
         static KILOBYTES: LazyLock<u32> = LazyLock::new(|| {
@@ -96,7 +88,7 @@ impl Isa {
     }
 
     pub(in crate::cpu) fn lanes(self) -> usize {
-        self.register_file().0
+        dispatch!(self, simd => simd.lanes())
     }
 }
 
