@@ -50,7 +50,7 @@ pub struct Trial {
 }
 
 pub fn trials(count: u64, mut body: impl FnMut(&mut Trial)) {
-    let count = std::env::var(CASES).map_or(count, |cases| cases.parse().unwrap());
+    let count = std::env::var(CASES).map_or(count, |cases| count.min(cases.parse().unwrap()));
     (0..count).for_each(|seed| body(&mut Trial { rng: Rng::with_seed(seed), seed }));
 }
 

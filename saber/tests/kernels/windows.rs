@@ -41,8 +41,12 @@ fn convolve(
     let shape = [&[images, groups * filters], &output[..]].concat();
     let (epilogue, extra) = trial.epilogue(&shape, &[vec![groups * filters], vec![1; input.len()]].concat());
     let x = trial.floats(&[&[images, groups * channels], &input[..]].concat());
-    let weights = trial.floats(&[&[groups * filters, channels], &window.kernel[..]].concat());
-    trial.check(&Primitive::Conv { window, groups, epilogue }, &[vec![x, weights], extra].concat(), &shape, 2e-5);
+    // Sums near 1 keep the tolerance in proportion where an epilogue clamps them.
+    let scale = ((channels * window.kernel.iter().product::<usize>()) as f64).sqrt().recip();
+    let weights = trial.operand(DataType::F32, &[&[groups * filters, channels], &window.kernel[..]].concat(), |rng| {
+        scale * (2.0 * rng.f64() - 1.0)
+    });
+    trial.check(&Primitive::Conv { window, groups, epilogue }, &[vec![x, weights], extra].concat(), &shape, 1e-5);
 }
 
 #[test]
