@@ -29,6 +29,8 @@ pub enum ErrorKind {
     State,
     /// A stated limit was passed, or memory ran out.
     Limit,
+    /// There is no such device, or its driver failed.
+    Device,
 }
 
 /// A failure, with a message that says what went wrong and where.

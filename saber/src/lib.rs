@@ -2,7 +2,10 @@
 
 pub mod cpu;
 mod data;
+pub mod device;
 mod error;
+#[cfg(feature = "opencl")]
+pub mod opencl;
 pub mod plain;
 mod primitive;
 

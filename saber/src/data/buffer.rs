@@ -12,12 +12,19 @@ const CACHE_LINE: usize = 64;
 /// From this size on a buffer asks for huge pages, which save page faults and address translations.
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Initialized bytes on the heap, of a fixed length.
+/// Initialized bytes in host memory, of a fixed length.
 pub struct Buffer {
     start: NonNull<u8>,
     len: usize,
-    /// The block that holds the bytes. Its size is 0 when nothing was allocated.
-    block: (*mut u8, Layout),
+    owner: Owner,
+}
+
+enum Owner {
+    /// A block of the global allocator. Its size is 0 when nothing was allocated.
+    Heap(*mut u8, Layout),
+    /// Something that keeps the bytes until it is dropped.
+    #[cfg(feature = "opencl")]
+    Foreign(#[expect(dead_code)] Box<dyn Send + Sync>),
 }
 
 // SAFETY: a buffer owns its bytes alone, as a `Vec<u8>` does.
@@ -44,7 +51,7 @@ impl Buffer {
             // SAFETY: the range is ours and page-aligned, and the advice changes no contents.
             unsafe { libc::madvise(start.as_ptr().cast(), len, libc::MADV_HUGEPAGE) };
         }
-        Ok(Self { start, len, block: (block.as_ptr(), layout) })
+        Ok(Self { start, len, owner: Owner::Heap(block.as_ptr(), layout) })
     }
 
     /// The number of bytes.
@@ -64,7 +71,14 @@ impl Buffer {
         let values = Box::leak(values.into_boxed_slice());
         let layout = Layout::for_value(values);
         let start = NonNull::from(values).cast();
-        Self { start, len: layout.size(), block: (start.as_ptr(), layout) }
+        Self { start, len: layout.size(), owner: Owner::Heap(start.as_ptr(), layout) }
+    }
+
+    /// # Safety
+    /// `owner` must keep `len` initialized bytes at `start`, aligned for any element, which nothing else refers to.
+    #[cfg(feature = "opencl")]
+    pub(crate) unsafe fn foreign(start: NonNull<u8>, len: usize, owner: Box<dyn Send + Sync>) -> Self {
+        Self { start, len, owner: Owner::Foreign(owner) }
     }
 }
 
@@ -94,10 +108,10 @@ impl DerefMut for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let (block, layout) = self.block;
-        if layout.size() > 0 {
+        match self.owner {
             // SAFETY: the global allocator gave this block with this layout.
-            unsafe { alloc::dealloc(block, layout) };
+            Owner::Heap(block, layout) if layout.size() > 0 => unsafe { alloc::dealloc(block, layout) },
+            _ => {}
         }
     }
 }

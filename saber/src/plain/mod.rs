@@ -11,6 +11,8 @@ mod windows;
 use smallvec::SmallVec;
 
 pub(crate) use indexing::resolve_index;
+#[cfg(feature = "opencl")]
+pub(crate) use reductions::extreme_of_nothing;
 
 use crate::{Expr, MAX_TERMS, Number, Primitive, Result, View, ViewMut, for_each_index};
 

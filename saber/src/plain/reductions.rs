@@ -6,7 +6,7 @@ use super::{Epilogue, fill};
 use crate::{Binary, DataType, Number, Reduction, Result, Shape, View, ViewMut, ensure, for_each_index};
 
 /// What the largest (or smallest) of no elements is.
-pub(super) fn extreme_of_nothing(dtype: DataType, function: Binary) -> Number {
+pub(crate) fn extreme_of_nothing(dtype: DataType, function: Binary) -> Number {
     match (dtype.is_float(), function) {
         (true, Binary::Max) => f64::NEG_INFINITY.into(),
         (true, _) => f64::INFINITY.into(),

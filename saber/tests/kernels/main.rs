@@ -2,6 +2,8 @@
 
 mod chains;
 mod maps;
+#[cfg(feature = "opencl")]
+mod opencl;
 mod products;
 mod rows;
 mod team;

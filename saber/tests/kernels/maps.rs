@@ -1,4 +1,4 @@
-//! Maps, copies and gathers.
+//! Maps, copies, gathers and scatters.
 
 use anakin_saber::{Array, Binary, DataType, Expr, Geometry, Primitive, Unary, cpu};
 
@@ -159,6 +159,72 @@ fn gathers() {
             operands.push(trial.operand(dtype, &sizes, |rng| rng.i32(-size..size).into()));
         }
         trial.check(&Primitive::Gather { axes }, &operands, &shape, 0.0);
+    });
+}
+
+#[test]
+fn scatters_write_in_order() {
+    trials(30, |trial| {
+        let (shape, dtype) = (trial.shape(3, 7), trial.pick(&[DataType::F32, DataType::I64]));
+        let axes: Vec<_> = (0..3).filter(|_| trial.rng.bool()).collect();
+        let updates: Vec<_> =
+            (0..3).map(|axis| trial.rng.usize(1..=if axes.contains(&axis) { 9 } else { shape[axis] })).collect();
+        let mut operands =
+            [&shape, &updates].map(|shape| trial.operand(dtype, shape, |rng| rng.i8(..).into())).to_vec();
+        for &axis in &axes {
+            let (sizes, size): (Vec<_>, _) =
+                (updates.iter().map(|&size| trial.pick(&[1, size])).collect(), shape[axis] as i32);
+            operands.push(trial.operand(DataType::I64, &sizes, |rng| rng.i32(-size..size).into()));
+        }
+        let combine = trial.pick(&[None, Some(Binary::Add), Some(Binary::Min)]);
+        trial.check(&Primitive::Scatter { axes, combine }, &operands, &shape, 0.0);
+    });
+}
+
+/// One expression sums many functions, as a device takes long to build each.
+#[test]
+fn every_function_of_integers() {
+    use Binary::{Add, And, Div, Max, Min, Mul, Or, Pow, Rem, Shl, Shr, Sub, Xor};
+    use DataType::{I4, I8, I16, I32, I64, U8, U32, U64};
+    trials(8, |trial| {
+        let dtype = [I64, U8, I32, U64, I8, I4, U32, I16][trial.seed as usize];
+        let (lowest, highest) = (dtype.limits().0.float(), dtype.limits().1.float() / 2.0);
+        let operands = [&[200, 1], &[1, 200]].map(|shape| {
+            trial.operand(dtype, shape, |rng| {
+                [lowest, highest, -1.0, rng.i8(..).into(), rng.u8(..70).into()][rng.usize(..5)]
+            })
+        });
+        let expr = Expr::new(&[dtype; 2], |x| {
+            let (a, b) = (x[0].eq(0).select(x[0].constant(1), x[0]), x[1].eq(0).select(x[1].constant(3), x[1]));
+            let binary =
+                [Add, Sub, Mul, Div, Rem, Pow, Min, Max, And, Or, Xor, Shl, Shr].map(|function| a.binary(function, b));
+            let unary = [Unary::Neg, Unary::Not, Unary::Abs, Unary::Sign].map(|function| a.unary(function));
+            binary.into_iter().chain(unary).fold(a, |mixed, term| mixed * 3 + term)
+        });
+        trial.check(&Primitive::Map(expr), &operands, &[200, 200], 0.0);
+    });
+}
+
+#[test]
+fn every_function_of_floats() {
+    use Unary::*;
+    let functions = [
+        [Neg, Abs, Sign, Floor, Ceil, Round, Sqrt],
+        [Exp, Expm1, Log, Log1p, Sin, Cos, Tan],
+        [Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh],
+        [Acosh, Atanh, Erf, Sigmoid, Silu, HardSwish, Gelu],
+    ];
+    trials(4, |trial| {
+        let special = [0.5, -1.5, 0.0, f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
+        let x = trial.operand(DataType::F32, &[400], |rng| {
+            special.get(rng.usize(..12)).copied().unwrap_or(2.4 * rng.f64() - 1.2)
+        });
+        let choice = trial.operand(DataType::F32, &[400], |rng| rng.u8(..7).into());
+        let expr = Expr::new(&[DataType::F32; 2], |x| {
+            let terms = functions[trial.seed as usize].into_iter().zip(0..);
+            terms.fold(x[0], |other, (function, number)| x[1].eq(number).select(x[0].unary(function), other))
+        });
+        trial.check(&Primitive::Map(expr), &[x, choice], &[400], 1e-6);
     });
 }
 

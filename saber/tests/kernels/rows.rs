@@ -1,6 +1,6 @@
 //! Reductions, softmax and norm.
 
-use anakin_saber::{DataType, Primitive, Reduction};
+use anakin_saber::{Binary, DataType, Primitive, Reduction};
 
 use crate::trial::trials;
 
@@ -17,6 +17,29 @@ fn reductions() {
         axes.iter().for_each(|&axis| shape[axis] = 1);
         let reduction = trial.pick(&[Reduction::Sum, Reduction::Mean, Reduction::Max, Reduction::Min]);
         trial.check(&Primitive::Reduce { reduction, axes }, &[x], &shape, 1e-5);
+    });
+}
+
+#[test]
+fn reductions_of_other_types_and_positions_of_extremes() {
+    use Reduction::{ArgMax, ArgMin, Max, Min, Product, Sum};
+    trials(40, |trial| {
+        let (dtype, mut shape) = (trial.pick(&[DataType::F32, DataType::I64, DataType::U8]), trial.shape(3, 25));
+        let reduction = trial.pick(&[ArgMax, ArgMin, Max, Min, if dtype.is_float() { Sum } else { Product }]);
+        let x = trial.operand(dtype, &shape, |rng| if rng.u16(..900) == 0 { f64::NAN } else { rng.u8(1..9).into() });
+        let axes: Vec<_> = (0..3).filter(|_| trial.rng.bool()).collect();
+        axes.iter().for_each(|&axis| shape[axis] = 1);
+        trial.check(&Primitive::Reduce { reduction, axes }, &[x], &shape, 0.0);
+    });
+}
+
+#[test]
+fn running_results() {
+    trials(20, |trial| {
+        let (dtype, shape) = (trial.pick(&[DataType::F32, DataType::I32]), trial.shape(3, 12));
+        let x = trial.operand(dtype, &shape, |rng| rng.i8(..).into());
+        let (function, axis) = (trial.pick(&[Binary::Add, Binary::Max]), trial.rng.usize(..3));
+        trial.check(&Primitive::Cumulate { function, axis }, &[x], &shape, 0.0);
     });
 }
 

@@ -1,9 +1,9 @@
-//! Holds a tuned kernel against the plain one, on every instruction set, whatever the operands' strides.
+//! Holds a tuned kernel against the plain one, on every instruction set and device, whatever the operands' strides.
 
 use std::sync::Arc;
 
 use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightSource, WeightStore, result_order};
-use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, ViewMut, for_each_index, plain};
+use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, for_each_index, plain};
 use fastrand::Rng;
 
 /// Emulators run fewer cases when this variable says so.
@@ -46,7 +46,7 @@ impl WeightSource for Slabs<'_> {
 /// The source of one seeded case.
 pub struct Trial {
     pub rng: Rng,
-    seed: u64,
+    pub seed: u64,
 }
 
 pub fn trials(count: u64, mut body: impl FnMut(&mut Trial)) {
@@ -131,6 +131,27 @@ impl Trial {
             expected.numbers().map(|number| number.float().abs()).filter(|size| size.is_finite()).fold(1.0, f64::max);
         let geometries: Vec<_> = operands.iter().map(|operand| operand.geometry.clone()).collect();
 
+        // All ones is NaN, which shows any read of scratch that was not written, and any write past the result.
+        let poisoned = |len: usize| {
+            let mut buffer = Buffer::zeroed(len).unwrap();
+            buffer.fill(0xff);
+            buffer
+        };
+        let (seed, len) = (self.seed, expected.bytes().len());
+        let judge = |result: &[u8], layout: &Geometry, place: String| {
+            let context = || format!("seed {seed} on {place}\n{primitive:?}\n{geometries:?}");
+            assert!(result[len..].iter().all(|&byte| byte == 0xff), "wrote past the result: {}", context());
+            let found = View { dtype, geometry: layout, bytes: result };
+            let agree = |a: Number, b: Number| {
+                a == b || a.is_nan() && b.is_nan() || (a.float() - b.float()).abs() <= tolerance * largest
+            };
+            let compared = for_each_index(shape, |index| {
+                let (found, expected) = (found.get(index), expected.view().get(index));
+                if agree(found, expected) { Ok(()) } else { Err(format!("{found}, not {expected}, at {index:?}")) }
+            });
+            compared.unwrap_or_else(|difference| panic!("{difference}: {}", context()));
+        };
+
         for isa in Isa::available() {
             let (threads, axis, store) =
                 (self.pick(&[1, 2, 5]), self.pick(&[None, Some(0), Some(1)]), WeightStore::new(5000).unwrap());
@@ -144,33 +165,16 @@ impl Trial {
                 .iter()
                 .enumerate()
                 .map(|(i, operand)| if kernel.has_packed(i) { &[] } else { operand.run.bytes() });
-            // All ones is NaN, which shows any read of scratch that was not written, and any write past the result.
-            let [mut result, mut scratch] =
-                [expected.bytes().len() + 64, step.scratch_bytes()].map(|len| Buffer::zeroed(len).unwrap());
-            [&mut result, &mut scratch].into_iter().for_each(|buffer| buffer.fill(0xff));
+            let (mut result, mut scratch) = (poisoned(len + 64), poisoned(step.scratch_bytes()));
             step.run(&bytes.collect::<Vec<_>>(), &mut result, &mut scratch, &Team::new(threads).unwrap()).unwrap();
+            judge(&result, &layout, format!("{} with {threads} threads: {step}", isa.name()));
+        }
 
-            let context = || {
-                format!(
-                    "seed {} on {} with {threads} threads: {step}\n{primitive:?}\n{geometries:?}",
-                    self.seed,
-                    isa.name()
-                )
-            };
-            assert!(
-                result[expected.bytes().len()..].iter().all(|&byte| byte == 0xff),
-                "wrote past the result: {}",
-                context()
-            );
-            let found = ViewMut { dtype, geometry: &layout, bytes: &mut result };
-            let agree = |a: Number, b: Number| {
-                a == b || a.is_nan() && b.is_nan() || (a.float() - b.float()).abs() <= tolerance * largest
-            };
-            let compared = for_each_index(shape, |index| {
-                let (found, expected) = (found.get(index), expected.view().get(index));
-                if agree(found, expected) { Ok(()) } else { Err(format!("{found}, not {expected}, at {index:?}")) }
-            });
-            compared.unwrap_or_else(|difference| panic!("{difference}: {}", context()));
+        #[cfg(feature = "opencl")]
+        if let Some((device, tuning)) = crate::opencl::device_for(seed) {
+            let (layout, mut result) = (Geometry::nested(shape, &self.order(shape.len())), poisoned(len + 64));
+            crate::opencl::run(device, primitive, operands, self.rng.bool(), &layout, &mut result).unwrap();
+            judge(&result, &layout, format!("{device:?} as {tuning}"));
         }
     }
 }

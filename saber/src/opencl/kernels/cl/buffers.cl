@@ -1,0 +1,27 @@
+// The buffers that every kernel takes, and how one reports a value that it cannot compute with.
+
+#if CAN_FAIL
+#define STATUS , global int *status, int ticket
+#define PASS_STATUS , status, ticket
+
+// Keeps the first failure: an index that is outside an axis of `size`, or with a size of -1 a division by zero.
+INLINE void fail(long index, int size STATUS) {
+    if (atomic_cmpxchg(status, 0, ticket) == 0) vstore3((int3)(size, (int)index, (int)(index >> 32)), 0, status + 1);
+}
+#else
+#define STATUS
+#define PASS_STATUS
+#endif
+
+#define DECLARE_INPUT(number, T) global const T##_stored *restrict in##number,
+#define PASS_INPUT(number, T) in##number,
+#define BUFFERS INPUTS(DECLARE_INPUT) global result_stored *restrict out STATUS
+#define PASS_BUFFERS INPUTS(PASS_INPUT) out PASS_STATUS
+
+// The low 64 bits of a power. Only 1 and -1 have an inverse that is not rounded to zero.
+INLINE ulong integer_power(ulong base, ulong exponent, bool inverts) {
+    ulong power = !inverts || base == 1 || base == ULONG_MAX;
+    for (exponent = inverts ? -exponent : exponent; exponent != 0; exponent >>= 1, base *= base)
+        if (exponent & 1) power *= base;
+    return power;
+}

@@ -1,0 +1,111 @@
+// Matrix products and convolutions. A convolution's row is a pixel, which reads its channels at each of the taps.
+//
+// The second input is packed in panels of PANEL columns. A panel has DEPTH_RUN rows for each of the `steps` of each tap.
+// The SLICES of a group share out the depth, so that a small result still keeps a device busy.
+
+kernel GROUP_OF(ITEMS) void ENTRY(
+    BUFFERS, Places start, Places ends, Walk tiles, Walk rows, Axis line, Walk taps, Axis channel, Axis steps
+) {
+    const int item = get_local_id(0), across = item % ACROSS, down = item / ACROSS % DOWN, slice = item / (ACROSS * DOWN);
+    const Places tile = advance(start, tiles, get_group_id(0));
+    const int depth = taps.count * steps.size * DEPTH_RUN, column = tile.of[LINE];
+    global const floats *panel = (global const floats *)(in1 + tile.of[1] + column / PANEL * PANEL * depth + column % PANEL);
+    floats sums[ROWS][RUNS];
+    EACH_ROW EACH_RUN sums[row][run] = 0.0f;
+
+#if STAGED_STEPS
+    // The group copies a slab of both inputs to local memory, and fetches the next slab while it multiplies.
+#define SLAB (STAGED_STEPS * VECTOR)
+#define EACH_LEFT UNROLL for (int load = 0, own = item; load < CEIL(TILE_ROWS * STAGED_STEPS, ITEMS); load++, own += ITEMS)
+#define EACH_RIGHT UNROLL for (int load = 0, own = item; load < CEIL(SLAB * TILE_RUNS, ITEMS); load++, own += ITEMS)
+    // The spare vector spreads a column over the banks.
+    local floats lefts[SLAB][TILE_ROWS / VECTOR + 1], rights[SLAB][TILE_RUNS];
+    Places sources[CEIL(TILE_ROWS * STAGED_STEPS, ITEMS)];
+    float next_lefts[CEIL(TILE_ROWS * STAGED_STEPS, ITEMS)][VECTOR];
+    floats next_rights[CEIL(SLAB * TILE_RUNS, ITEMS)];
+    EACH_LEFT sources[load] = row_at(tile, rows, own / STAGED_STEPS);
+
+    for (int fetched = 0; fetched < depth + SLAB; fetched += SLAB) {
+        const int step = fetched / VECTOR + item % STAGED_STEPS, tap = quotient(step, steps);
+        const int first = (step - tap * steps.size) * VECTOR;
+        EACH_LEFT {
+            const Places at = along(advance(sources[load], taps, tap), channel, first);
+            const bool exists = step * VECTOR < depth && is_inside(at, ends, ROW + 1);
+            read_main(next_lefts[load], in0, at.of[0], channel.strides[0], exists ? channel.size - first : 0);
+        }
+        EACH_RIGHT {
+            const int k = fetched + own / TILE_RUNS;
+            next_rights[load] = k < depth ? panel[k * (PANEL / VECTOR) + own % TILE_RUNS] : 0.0f;
+        }
+        if (fetched > 0) {
+            UNROLL for (int turn = 0; turn < SLAB / SLICES; turn++) {
+                const int k = turn * SLICES + slice;
+                float left[ROWS];
+                UNROLL for (int part = 0; part < ROWS / VECTOR; part++) vstore(lefts[k][down * (ROWS / VECTOR) + part], part, left);
+                EACH_RUN {
+                    const floats right = rights[k][run * ACROSS + across];
+                    EACH_ROW sums[row][run] += left[row] * right;
+                }
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        EACH_LEFT if (own < TILE_ROWS * STAGED_STEPS) {
+            EACH_LANE ((local float *)lefts[own % STAGED_STEPS * VECTOR + lane])[own / STAGED_STEPS] = next_lefts[load][lane];
+        }
+        EACH_RIGHT if (own < SLAB * TILE_RUNS) rights[own / TILE_RUNS][own % TILE_RUNS] = next_rights[load];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+#else
+    // Each item reads what it needs through the cache.
+    Places sources[ROWS];
+    EACH_ROW sources[row] = row_at(tile, rows, down * ROWS + row);
+    const int own_taps = tile.of[ROW] + down * ROWS < rows.count ? taps.count : 0;
+    for (int tap = 0; tap < own_taps; tap++) {
+        int places[ROWS];
+        bool exists[ROWS];
+        EACH_ROW {
+            const Places at = advance(sources[row], taps, tap);
+            exists[row] = is_inside(at, ends, ROW + 1);
+            places[row] = at.of[0];
+        }
+        for (int step = slice; step < steps.size; step += SLICES) {
+            const int first = step * DEPTH_RUN;
+            float left[ROWS][DEPTH_RUN];
+            EACH_ROW {
+                const int at = places[row] + first * channel.strides[0];
+#if DEPTH_RUN == 1
+                left[row][0] = exists[row] ? decode_main(in0[at]) : 0.0f;
+#else
+                read_main(left[row], in0, at, channel.strides[0], exists[row] ? channel.size - first : 0);
+#endif
+            }
+            UNROLL for (int k = 0; k < DEPTH_RUN; k++) EACH_RUN {
+                const floats right = panel[((tap * steps.size + step) * DEPTH_RUN + k) * (PANEL / VECTOR) + run * ACROSS + across];
+                EACH_ROW sums[row][run] += left[row][k] * right;
+            }
+        }
+    }
+#endif
+
+#if SLICES > 1
+    local floats parts[ROWS][RUNS][ITEMS / 2];
+    for (int kept = ITEMS / 2; kept >= DOWN * ACROSS; kept /= 2) {
+        if (item >= kept && item < 2 * kept) EACH_ROW EACH_RUN parts[row][run][item - kept] = sums[row][run];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (item < kept) EACH_ROW EACH_RUN sums[row][run] += parts[row][run][item];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+#endif
+
+    // A copy, so that a loop which stays rolled does not push the sums out of their registers.
+    floats totals[ROWS][RUNS];
+    EACH_ROW EACH_RUN totals[row][run] = sums[row][run];
+    const int own_rows = slice == 0 ? rows.count - tile.of[ROW] - down * ROWS : 0;
+    IN_REGISTERS for (int row = 0; row < ROWS; row++) {
+        const Places first = row_at(tile, rows, down * ROWS + row);
+        IN_REGISTERS for (int run = 0; run < RUNS; run++) {
+            const Places at = along(first, line, (run * ACROSS + across) * VECTOR);
+            if (row < own_rows && left_on(line, at) > 0) finish(totals[row][run], at, line, PASS_BUFFERS);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Puts a program's text together, and builds it with groups as large as the device lets it have.
+
+use std::fmt::{Display, Write};
+
+use super::walk::{Frame, most_axes};
+use super::{Entry, expression};
+use crate::device::Operand;
+use crate::opencl::Context;
+use crate::opencl::programs::Source;
+use crate::opencl::tuning::{Kind, LEAST_GROUP, Tile, Tuning};
+use crate::{DataType, Expr, Primitive, Result, ensure};
+
+/// A primitive to build code for.
+pub(super) struct Request<'a> {
+    pub context: &'static Context,
+    pub primitive: &'a Primitive,
+    pub operands: &'a [Operand],
+    pub result_type: DataType,
+}
+
+impl Request<'_> {
+    /// A draft for the primitive's own types.
+    pub fn draft(&self, coordinates: usize) -> Draft {
+        let inputs = self.operands.iter().map(|operand| operand.dtype).collect();
+        let draft = Draft::new(self.primitive.name(), inputs, self.result_type, most_axes(self.operands), coordinates);
+        Draft { first_extra: self.primitive.main_operands(), ..draft }
+    }
+}
+
+/// A type of the same size that every device can move.
+pub(super) fn bits_of(size: usize) -> DataType {
+    [DataType::U8, DataType::U16, DataType::U32, DataType::U64][size.ilog2() as usize]
+}
+
+/// A program whose kernels are yet to be added.
+#[derive(Clone)]
+pub(super) struct Draft {
+    name: &'static str,
+    pub inputs: Vec<DataType>,
+    pub result: DataType,
+    /// The first input that only the expression or the indexing reads.
+    pub first_extra: usize,
+    pub frame: Frame,
+    /// Types that only the expression has.
+    inner_types: Vec<DataType>,
+    pub can_fail: bool,
+    body: String,
+    groups: Vec<usize>,
+}
+
+impl Draft {
+    pub fn new(name: &'static str, inputs: Vec<DataType>, result: DataType, axes: usize, coordinates: usize) -> Self {
+        let frame = Frame { operands: inputs.len() + 1, coordinates, axes };
+        let (inner_types, body, groups) = Default::default();
+        Self { name, inputs, result, first_extra: 0, frame, inner_types, can_fail: false, body, groups }
+    }
+
+    pub fn define(mut self, name: &str, value: impl Display) -> Self {
+        _ = writeln!(self.body, "#undef {}\n#define {name} {value}", name.split('(').next().unwrap_or(name));
+        self
+    }
+
+    pub fn flag(self, name: &str, is_set: bool) -> Self {
+        self.define(name, u8::from(is_set))
+    }
+
+    pub fn include(mut self, text: &str) -> Self {
+        self.body += text;
+        self
+    }
+
+    pub fn using(mut self, dtype: DataType) -> Self {
+        self.inner_types.push(dtype);
+        self
+    }
+
+    /// Adds the function `expression`, of arguments of these types.
+    pub fn expression(mut self, expr: &Expr, arguments: &[DataType]) -> Self {
+        self.inner_types.extend(expr.terms().iter().map(|term| term.1));
+        self.can_fail |= expression::can_fail(expr);
+        self.include(&expression::print(expr, arguments))
+    }
+
+    /// Adds `expr` over the primitive's plain result, if it has one, and the extra inputs; and what applies it to runs.
+    pub fn epilogue(self, expr: &Expr) -> Self {
+        let plain = self.inputs.first().filter(|_| self.first_extra > 0);
+        let arguments: Vec<_> = plain.into_iter().chain(&self.inputs[self.first_extra..]).copied().collect();
+        let has_plain = plain.is_some();
+        self.expression(expr, &arguments).flag("HAS_PLAIN", has_plain).include(include_str!("cl/epilogue.cl"))
+    }
+
+    /// Adds a kernel whose groups have this many items.
+    pub fn entry(mut self, text: &str, group: usize) -> Self {
+        let name = format!("entry{}", self.groups.len());
+        self.groups.push(group);
+        self.define("ENTRY", name).define("GROUP", group).include(text)
+    }
+
+    /// Adds a kernel that is written over `tiles.cl`.
+    pub fn tiled_entry(self, text: &str, tile: &Tile) -> Self {
+        let Tile { down, across, slices, rows, runs, staged_steps } = *tile;
+        let sizes = [("DOWN", down), ("ACROSS", across), ("SLICES", slices), ("ROWS", rows), ("RUNS", runs)];
+        let draft = sizes.into_iter().fold(self, |draft, (name, size)| draft.define(name, size));
+        draft.define("STAGED_STEPS", staged_steps).entry(text, tile.items())
+    }
+
+    fn source(self, tuning: &Tuning) -> Source {
+        let list = |first: usize| {
+            let inputs = self.inputs.iter().enumerate().skip(first);
+            inputs.map(|(number, dtype)| format!(" X({number}, {dtype:?})")).collect::<String>()
+        };
+        let used = [&self.inputs[..], &self.inner_types, &[self.result]].concat();
+        let types: String =
+            DataType::ALL.iter().filter(|dtype| used.contains(dtype)).map(|dtype| format!(" X({dtype:?})")).collect();
+        let Frame { operands, coordinates, axes } = self.frame;
+        let header = Self::new(self.name, Vec::new(), self.result, 0, 0)
+            .include(if used.contains(&DataType::F64) { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" })
+            .define("OPERANDS", operands)
+            .define("COORDINATES", coordinates)
+            .define("AXES", axes)
+            .define("VECTOR", tuning.vector)
+            .flag("IS_GPU", tuning.is_gpu())
+            .flag("ALIGNS_VECTORS", tuning.kind == Kind::Desktop)
+            .flag("CAN_FAIL", self.can_fail)
+            .define("TYPES(X)", types)
+            .define("INPUTS(X)", list(0))
+            .define("EXTRAS(X)", list(self.first_extra))
+            .define("MAIN", format_args!("{:?}", self.inputs.first().unwrap_or(&self.result)))
+            .define("RESULT", format_args!("{:?}", self.result));
+        let shared =
+            [include_str!("cl/places.cl"), include_str!("cl/types.cl"), include_str!("cl/buffers.cl")].concat();
+        Source {
+            name: self.name,
+            text: header.body + &shared + &self.body,
+            groups: self.groups,
+            can_fail: self.can_fail,
+        }
+    }
+}
+
+impl Context {
+    /// Builds what `write` gives. A kernel may allow smaller groups than its device does, and is then written again.
+    /// Gives the kernels, and the tuning that they were written for.
+    pub(super) fn compile(&self, write: impl Fn(&Tuning) -> Draft) -> Result<(Vec<Entry>, Tuning)> {
+        let mut tuning = self.tuning;
+        loop {
+            let source = write(&tuning).source(&tuning);
+            if let Some(entries) = self.entries(&source)? {
+                return Ok((entries, tuning));
+            }
+            let (device, kernel) = (&self.info.name, source.name);
+            ensure!(
+                tuning.group > LEAST_GROUP,
+                Device,
+                "{device} cannot run the {kernel} kernel in groups of {LEAST_GROUP}"
+            );
+            tuning.group /= 2;
+        }
+    }
+
+    /// The same for one kernel whose items work alone.
+    pub(super) fn compile_plain(&self, draft: &Draft, text: &str) -> Result<Entry> {
+        Ok(self.compile(|tuning| draft.clone().entry(text, tuning.group))?.0.remove(0))
+    }
+}
