@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use framework::execute::Feed;
+use framework::execute::Argument;
 use parser::{Declared, Port, Size};
 use saber::{DataType, Datum, Result, bail, ensure, error};
 
@@ -48,16 +48,13 @@ impl Ports {
     }
 
     /// Refuses a value that the port does not declare.
-    pub fn check(&self, position: usize, feed: Feed<'_>) -> Result<()> {
+    pub fn check(&self, position: usize, argument: Argument<'_>) -> Result<()> {
         let Port { name, declared } = &self.list[position];
-        match (feed, content(declared)) {
-            (Feed::Datum(Datum::Absent), _) if matches!(declared, Declared::Optional(_)) => Ok(()),
-            (Feed::Datum(Datum::Sequence(_)), Declared::Sequence(_)) | (_, Declared::Unknown) => Ok(()),
-            (Feed::Datum(datum @ (Datum::Sequence(_) | Datum::Absent)), _) => {
-                bail!(Type, "input {name:?} cannot be {}", datum.kind())
-            }
-            (_, declared) => {
-                let (dtype, shape, _) = feed.tensor()?;
+        match (argument.form(), content(declared)) {
+            (Err(Datum::Absent), _) if matches!(declared, Declared::Optional(_)) => Ok(()),
+            (Err(Datum::Sequence(_)), Declared::Sequence(_)) | (_, Declared::Unknown) => Ok(()),
+            (Err(datum), _) => bail!(Type, "input {name:?} cannot be {}", datum.kind()),
+            (Ok((dtype, shape)), declared) => {
                 self.check_type(position, dtype)?;
                 let Declared::Tensor(_, Some(sizes)) = declared else { return Ok(()) };
                 let fits = |(size, found): (&Size, &usize)| !matches!(size, Size::Fixed(fixed) if fixed != found);

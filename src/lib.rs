@@ -29,6 +29,7 @@ pub use modes::*;
 pub use ndarray;
 pub use net::{Net, Options, Outputs};
 pub use parser::{Attribute, Declared, Port, Size};
+pub use saber::device::{Device, DeviceInfo};
 pub use saber::{Array, DataType, Datum, Element, Error, ErrorKind, Result};
 pub use target::*;
 pub use tensor::*;

@@ -12,13 +12,18 @@ pub trait Precision: sealed::Sealed + Send + Sync + 'static {}
 pub struct Fp32;
 
 /// Whether a prediction waits for its device. On a CPU, both kinds return when the result is there.
-pub trait RunType: sealed::Sealed + Send + Sync + 'static {}
+pub trait RunType: sealed::Sealed + Send + Sync + 'static {
+    /// Whether it does.
+    #[doc(hidden)]
+    const WAITS: bool;
+}
 
-/// Returns when the result is there.
+/// Uses one queue of a device, and returns when the result is there.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SyncRun;
 
-/// May return once the work is queued; reading an output waits for it.
+/// Spreads independent branches and copies over several queues, and returns once the work is queued;
+/// reading an output waits for it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AsyncRun;
 
@@ -26,5 +31,11 @@ impl sealed::Sealed for Fp32 {}
 impl sealed::Sealed for SyncRun {}
 impl sealed::Sealed for AsyncRun {}
 impl Precision for Fp32 {}
-impl RunType for SyncRun {}
-impl RunType for AsyncRun {}
+
+impl RunType for SyncRun {
+    const WAITS: bool = true;
+}
+
+impl RunType for AsyncRun {
+    const WAITS: bool = false;
+}

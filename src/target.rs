@@ -2,6 +2,9 @@
 
 use std::fmt::Debug;
 
+use saber::Result;
+use saber::device::Device;
+
 mod sealed {
     pub trait Sealed {}
 }
@@ -10,10 +13,33 @@ mod sealed {
 pub trait Target: sealed::Sealed + Copy + Debug + Default + Send + Sync + 'static {
     /// The target's name in messages.
     const NAME: &'static str;
+
+    /// Whether it never uses a device.
+    #[doc(hidden)]
+    const IS_HOST: bool = false;
+
+    /// Whether it always does.
+    #[doc(hidden)]
+    const IS_DEVICE: bool = false;
+
+    /// The device that is taken where none is given.
+    #[doc(hidden)]
+    fn default_device() -> Result<Option<Device>>;
 }
 
 /// A target whose memory is the program's own, so that its tensors can be borrowed as slices.
 pub trait Host: Target {}
+
+/// A target whose tensors can be made on a given [`Device`].
+pub trait OnDevice: Target {}
+
+/// An OpenCL device; by default the [first](Device::first). Without the cargo feature `opencl`, using one is an error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OpenCl;
+
+/// A [GPU](Device::gpu) if there is one and else the CPU, or what a net's [`Options`](crate::Options) name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Auto;
 
 /// A 32-bit or 64-bit x86 processor.
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
@@ -48,6 +74,36 @@ impl Target for Cpu {
     } else {
         "Cpu"
     };
+    const IS_HOST: bool = true;
+
+    fn default_device() -> Result<Option<Device>> {
+        Ok(None)
+    }
 }
 
 impl Host for Cpu {}
+
+impl sealed::Sealed for OpenCl {}
+
+impl Target for OpenCl {
+    const NAME: &'static str = "OpenCl";
+    const IS_DEVICE: bool = true;
+
+    fn default_device() -> Result<Option<Device>> {
+        Device::first().map(Some)
+    }
+}
+
+impl OnDevice for OpenCl {}
+
+impl sealed::Sealed for Auto {}
+
+impl Target for Auto {
+    const NAME: &'static str = "Auto";
+
+    fn default_device() -> Result<Option<Device>> {
+        Ok(Device::gpu())
+    }
+}
+
+impl OnDevice for Auto {}

@@ -142,9 +142,50 @@ fn wrong_flags_have_status_2() -> Result<()> {
     {
         folder.exits(2, line);
     }
-    for flag in ["--target opencl", "--precision int8", "--threads 0", "--shape a=1xq", "--format pb", "--iterations x"]
-    {
+    for flag in ["--target tpu", "--precision int8", "--threads 0", "--shape a=1xq", "--format pb", "--iterations x"] {
         folder.exits(2, &format!("run --model one.anakin {flag}"));
     }
+    Ok(())
+}
+
+#[test]
+fn a_device_is_listed_and_chosen_or_its_lack_is_explained() -> Result<()> {
+    let (folder, run) = (Folder::new()?, "run --model one.anakin --input a.bin --input b.bin");
+    let answer = |flags: &str| folder.exits(0, &format!("{run} {flags}"))[0].clone();
+    assert_eq!(answer("--target auto"), answer(""));
+    folder.exits(2, &format!("{run} --target cpu --device 0"));
+    if !cfg!(feature = "opencl") {
+        for line in ["devices", &format!("{run} --target opencl")] {
+            assert!(folder.exits(1, line)[1].contains("--features opencl"));
+        }
+        return Ok(());
+    }
+    assert!(folder.exits(0, "devices")[0].starts_with("0: "));
+    for flags in ["--target opencl", "--device 0 --sync"] {
+        assert_eq!(answer(flags), answer(""));
+    }
+    assert!(
+        folder.exits(1, &format!("{run} --device 77"))[1].contains("no OpenCL device \"77\"; the devices are [\"0: ")
+    );
+    Ok(())
+}
+
+#[test]
+#[cfg(all(feature = "opencl", target_os = "linux"))]
+fn a_second_start_compiles_nothing_and_no_platform_is_an_error() -> Result<()> {
+    let folder = Folder::new()?;
+    let start = |target: &str, variable: &str, value: &str| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_anakin"));
+        command.args(["run", "--model", "one.anakin", "--target", target]).current_dir(&folder.0);
+        let output = command.env("RUST_LOG", "debug").env(variable, value).output().unwrap();
+        (output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
+    };
+    let starts = [(); 2].map(|()| start("opencl", "ANAKIN_CACHE_DIR", "cache"));
+    assert_eq!(starts.map(|(status, log)| (status, log.contains("compiling"))), [(Some(0), true), (Some(0), false)]);
+
+    fs::create_dir(folder.0.path().join("drivers"))?;
+    let (status, log) = start("opencl", "OCL_ICD_VENDORS", "./drivers");
+    assert!(status == Some(1) && log.contains("there is no OpenCL platform"), "{log}");
+    assert_eq!(start("auto", "OCL_ICD_VENDORS", "./drivers").0, Some(0));
     Ok(())
 }

@@ -74,8 +74,7 @@ impl Document {
     }
 
     fn add_constant(&mut self, name: &str, value: &Input<'_>) -> Result<()> {
-        let (dtype, shape, elements) = value.feed()?.tensor()?;
-        let weight = saber::Array::from_elements(dtype, shape, elements)?.into();
+        let weight = value.supply()?.to_datum()?.tensor()?.clone().into();
         self.open_for("add_constant")?.initializers.push((name.to_owned(), weight));
         Ok(())
     }

@@ -7,12 +7,13 @@ mod session;
 use std::fmt;
 use std::marker::PhantomData;
 
-use framework::execute::Feed;
 pub use options::Options;
 pub use outputs::Outputs;
+use saber::device::Device;
 use saber::{Element, Result};
 use session::{Held, Session};
 
+use crate::tensor::{Home, Supply};
 use crate::{Any, AsyncRun, Fp32, Graph, Input, Precision, RunType, Target, Tensor, TensorView};
 
 /// A model with its weights packed and its memory planned. It takes any input sizes that the model allows.
@@ -44,23 +45,31 @@ impl<T: Target, P: Precision, R: RunType> Net<T, P, R> {
 
     /// The same with other options.
     pub fn with_options(graph: &Graph<T, P>, options: &Options) -> Result<Self> {
-        Ok(Self { session: Session::new(&graph.document, options)?, modes: PhantomData })
+        let session = Session::new(&graph.document, options, options.device_for::<T>()?, R::WAITS)?;
+        Ok(Self { session, modes: PhantomData })
+    }
+
+    /// The device that it runs on; `None` for the CPU.
+    pub fn device(&self) -> Option<Device> {
+        self.session.device
     }
 
     /// An input, to fill or to replace. It stays set between predictions.
     pub fn get_in<D: Element>(&mut self, name: &str) -> Result<&mut Tensor<T, D, Any>> {
-        let held = self.session.held(name, D::DATA_TYPE, || Box::new(Tensor::<T, D, Any>::new()))?;
+        let held = self
+            .session
+            .held(name, D::DATA_TYPE, |device| Box::new(Tensor::<T, D, Any>::empty_at(Some(Home::on(device)))))?;
         Ok((held as &mut dyn std::any::Any).downcast_mut().expect("an element type has one tensor type"))
     }
 
-    /// Computes the outputs from the inputs. For sizes that the net has met lately, it allocates nothing.
+    /// Computes the outputs from the inputs. For sizes that the net has met lately, a CPU allocates nothing.
     pub fn prediction(&mut self) -> Result<()> {
         self.session.predict(&[])
     }
 
-    /// An output of the last prediction.
+    /// An output of the last prediction. It waits for a device, and stays on it.
     pub fn get_out<D: Element>(&self, name: &str) -> Result<TensorView<'_, T, D, Any>> {
-        self.session.output(name).and_then(|datum| outputs::view(name, datum))
+        self.session.output(name).and_then(|slot| outputs::view(name, slot))
     }
 
     /// Predicts from `inputs`, which are read where they lie and last for this call.
@@ -91,9 +100,8 @@ impl<T: Target, D: Element> Held for Tensor<T, D, Any> {
         D::DATA_TYPE
     }
 
-    fn feed(&self) -> Result<Option<Feed<'_>>> {
-        let (shape, elements) = self.contiguous()?;
-        Ok(self.is_filled().then_some(Feed::Tensor(D::DATA_TYPE, shape, elements)))
+    fn supply(&self) -> Result<Option<Supply<'_>>> {
+        self.is_filled().then(|| self.supply()).transpose()
     }
 
     fn duplicate(&self) -> Box<dyn Held> {

@@ -1,5 +1,10 @@
 //! The settings of a net.
 
+use saber::device::Device;
+use saber::{Result, ensure};
+
+use crate::Target;
+
 /// The settings of a [`Net`](crate::Net).
 ///
 /// ```
@@ -10,6 +15,8 @@ pub struct Options {
     pub(super) threads: Option<usize>,
     pub(super) memory_cap: Option<usize>,
     pub(super) plain: bool,
+    /// The chosen device, or `Some(None)` for the CPU.
+    device: Option<Option<Device>>,
 }
 
 impl Options {
@@ -21,6 +28,33 @@ impl Options {
     /// The threads of a prediction, the caller's included. With 1, no thread is started.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// Runs a net of the target `OpenCl` or `Auto` on this device.
+    pub fn device(self, device: Device) -> Self {
+        Self { device: Some(Some(device)), ..self }
+    }
+
+    /// Runs a net of the target `Auto` on the CPU, without looking for a GPU.
+    pub fn cpu(self) -> Self {
+        Self { device: Some(None), ..self }
+    }
+
+    pub(super) fn device_for<T: Target>(&self) -> Result<Option<Device>> {
+        let device = self.device.map_or_else(T::default_device, Ok)?;
+        ensure!(
+            device.is_none() || !T::IS_HOST,
+            Device,
+            "the target {} cannot use a device; use OpenCl or Auto",
+            T::NAME
+        );
+        ensure!(
+            device.is_some() || !T::IS_DEVICE,
+            Device,
+            "the target {} cannot use the CPU; use Cpu or Auto",
+            T::NAME
+        );
+        Ok(device)
     }
 
     /// Refuses a model, or an input size, whose weights and planned values need more than `bytes`.

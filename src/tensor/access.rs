@@ -2,16 +2,23 @@
 
 use std::ops::RangeBounds;
 
-use saber::{DataType, Element, Result};
+use saber::device::Device;
+use saber::{DataType, Element, Elements, Result};
 
 use super::placement::count_axes;
-use super::{Any, Layout, Memory, MemoryMut, NCHW_C4, Named, TensorBase};
+use super::transfer::{byte_span, stream_of};
+use super::{Any, Borrowed, BorrowedMut, Layout, Located, Memory, MemoryMut, NCHW_C4, Named, TensorBase};
 use crate::{Host, Target};
 
 impl<M: Memory, T: Target, L: Layout> TensorBase<M, T, L> {
     /// The element type.
     pub fn dtype(&self) -> DataType {
         M::Element::DATA_TYPE
+    }
+
+    /// The device that holds the elements; `None` if the host does, as it holds all strings.
+    pub fn device(&self) -> Option<Device> {
+        if let Borrowed::There(Located::Device(block)) = self.memory.read() { Some(block.device()) } else { None }
     }
 
     /// The shape of the storage. A view has that of its parent.
@@ -72,16 +79,52 @@ impl<M: Memory, T: Target> TensorBase<M, T, NCHW_C4> {
     }
 }
 
+impl<M: Memory, T: Target, L: Layout> TensorBase<M, T, L> {
+    /// Lends the region to `read` as a slice, on any target; an error unless it is contiguous in row-major order.
+    /// A device maps it, which copies nothing if it [shares the host's memory](crate::DeviceInfo::shares_host_memory).
+    pub fn with_data<R>(&self, read: impl FnOnce(&[M::Element]) -> R) -> Result<R> {
+        let Located::Device(block) = self.memory.read().locate()? else { return self.host_slice().map(read) };
+        let span = byte_span::<M::Element>(&self.placement).ok_or_else(|| self.placement.not_contiguous())?;
+        let (mut read, mut result) = (Some(read), None);
+        stream_of(block)?.map(block, span, &mut |bytes| {
+            result = read.take().map(|read| read(Element::read(Elements::Bytes(bytes))))
+        })?;
+        Ok(result.expect("a mapping is lent once"))
+    }
+
+    pub(super) fn host_slice(&self) -> Result<&[M::Element]> {
+        let Located::Host(elements) = self.memory.read().locate()? else { unreachable!("it is on the host") };
+        elements.into_slice(&self.placement).ok_or_else(|| self.placement.not_contiguous())
+    }
+}
+
+impl<M: MemoryMut, T: Target, L: Layout> TensorBase<M, T, L> {
+    /// [`with_data`](Self::with_data) for writing. Storage that is shared with a clone is copied first.
+    pub fn with_mutable_data<R>(&mut self, write: impl FnOnce(&mut [M::Element]) -> R) -> Result<R> {
+        let refusal = || self.placement.not_contiguous();
+        let block = match self.memory.write()? {
+            BorrowedMut::Host(elements) => return elements.into_slice(&self.placement).map(write).ok_or_else(refusal),
+            BorrowedMut::Device(block) => block,
+        };
+        let (span, mut write, mut result) =
+            (byte_span::<M::Element>(&self.placement).ok_or_else(refusal)?, Some(write), None);
+        stream_of(block)?
+            .map_mut(block, span, &mut |bytes| result = write.take().map(|write| write(Element::read_mut(bytes))))?;
+        Ok(result.expect("a mapping is lent once"))
+    }
+}
+
 impl<M: Memory, T: Host, L: Layout> TensorBase<M, T, L> {
     /// The region as a slice; an error unless it is contiguous in row-major order.
     pub fn data(&self) -> Result<&[M::Element]> {
-        self.memory.read().into_slice(&self.placement).ok_or_else(|| self.placement.not_contiguous())
+        self.host_slice()
     }
 }
 
 impl<M: MemoryMut, T: Host, L: Layout> TensorBase<M, T, L> {
     /// [`data`](Self::data) for writing. Storage that is shared with a clone is copied first.
     pub fn mutable_data(&mut self) -> Result<&mut [M::Element]> {
-        self.memory.write()?.into_slice(&self.placement).ok_or_else(|| self.placement.not_contiguous())
+        let BorrowedMut::Host(elements) = self.memory.write()? else { unreachable!("it is on the host") };
+        elements.into_slice(&self.placement).ok_or_else(|| self.placement.not_contiguous())
     }
 }

@@ -1,33 +1,36 @@
 //! Copies between tensors, views, vectors and layouts.
 
-use ndarray::ArrayD;
-use saber::{Element, Geometry, Result, copy_elements, error};
+use std::sync::Arc;
 
-use super::route::{Route, padding_lanes};
-use super::{Accepts, Any, Borrowed, BorrowedMut, Layout, Memory, MemoryMut, Placement, Tensor, TensorBase};
+use ndarray::ArrayD;
+use saber::{Element, Result, device};
+
+use super::route::Route;
+use super::store::Store;
+use super::transfer::{byte_span, gather, stream_of, transfer};
+use super::{Accepts, Any, BorrowedMut, Home, Layout, Memory, MemoryMut, Tensor, TensorBase};
 use crate::Target;
 
 /// The end of a queued copy. Any access to the tensor waits for it, so it may be dropped.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Event {}
+pub struct Event(Option<device::Event>);
 
 impl Event {
     /// Whether the copy has ended. On a CPU it has when the call that queued it returns.
     pub fn is_done(&self) -> bool {
-        true
+        self.0.as_ref().is_none_or(|event| event.is_done())
     }
 
     /// Blocks until the copy has ended.
     pub fn wait(&self) -> Result<()> {
-        Ok(())
+        self.0.as_ref().map_or(Ok(()), |event| event.wait())
     }
 }
 
 impl<D: Element, M: Memory<Element = D>, T: Target, L: Layout> TensorBase<M, T, L> {
     /// The elements of the region, in row-major order.
     pub fn to_vec(&self) -> Result<Vec<D>> {
-        gather(self.memory.read(), &self.placement)
+        gather(self.memory.read().locate()?, &self.placement)
     }
 
     /// The region, as an array of the valid shape.
@@ -53,7 +56,7 @@ impl<D: Element, M: Memory<Element = D>, T: Target, L: Layout> TensorBase<M, T, 
     /// let batch = Tensor::<Cpu, i32, HW>::new().to_layout::<NW>();
     /// ```
     pub fn to_layout<To: Accepts<L>>(&self) -> Result<Tensor<T, D, To>> {
-        let mut tensor = Tensor::new();
+        let mut tensor = Tensor::empty_at(Some(Home::on(self.device())));
         tensor.copy_from(self)?;
         Ok(tensor)
     }
@@ -84,24 +87,63 @@ impl<D: Element, M: MemoryMut<Element = D>, T: Target, L: Layout> TensorBase<M, 
     where
         L: Accepts<Source>,
     {
-        let route = Route::new(&source.placement, L::ORDER)?;
-        match self.memory.owned() {
-            Some(owned) if self.placement.is_whole() => {
-                let placement = route.destination()?;
-                owned.recycle(placement.size())?;
-                self.placement = placement;
-            }
-            _ => route.check(&self.placement)?,
-        }
-        transfer(&route, source.memory.read(), &source.placement, self.memory.write()?, &self.placement)
+        let route = self.make_room_for(source)?;
+        self.receive(&route, source).map(drop)
     }
 
     /// Queues [`copy_from`](Self::copy_from). The source owns its storage, so a device can go on reading it.
+    ///
+    /// A copy to or from the host returns before its end if both regions are contiguous in one layout, and a target on
+    /// the host owns its storage.
     pub fn async_copy_from<Source: Layout>(&mut self, source: &Tensor<impl Target, D, Source>) -> Result<Event>
     where
         L: Accepts<Source>,
     {
-        self.copy_from(source).map(|()| Event {})
+        let route = self.make_room_for(source)?;
+        let spans = byte_span::<D>(&source.placement).zip(byte_span::<D>(&self.placement));
+        let Some((from, to)) = spans.filter(|_| route.is_direct()) else { return self.receive(&route, source) };
+        match (&source.memory.store, self.memory.write()?) {
+            (Store::Host(storage), BorrowedMut::Device(block)) => {
+                return stream_of(block)?.upload(storage, from, block, to.start).map(|event| Event(Some(event)));
+            }
+            (Store::Device(block), BorrowedMut::Host(_)) => {
+                if let Some(Store::Host(storage)) = self.memory.owned().map(|owned| &mut owned.store) {
+                    let download = Arc::new(stream_of(block)?.download(block, from, storage, to.start)?);
+                    let event = Event(Some(download.event().clone()));
+                    self.memory.owned().into_iter().for_each(|owned| owned.store = Store::Arriving(download.clone()));
+                    return Ok(event);
+                }
+            }
+            _ => {}
+        }
+        self.receive(&route, source)
+    }
+
+    /// Takes the source's shape if this is a whole tensor, and else checks it.
+    fn make_room_for(
+        &mut self,
+        source: &TensorBase<impl Memory<Element = D>, impl Target, impl Layout>,
+    ) -> Result<Route> {
+        let route = Route::new(&source.placement, L::ORDER)?;
+        match self.memory.owned() {
+            Some(owned) if self.placement.is_whole() => {
+                let placement = route.destination()?;
+                owned.home = owned.home.or(source.device().filter(|_| !T::IS_HOST).map(Home::Device));
+                owned.recycle::<T>(placement.size())?;
+                self.placement = placement;
+            }
+            _ => route.check(&self.placement)?,
+        }
+        Ok(route)
+    }
+
+    fn receive(
+        &mut self,
+        route: &Route,
+        source: &TensorBase<impl Memory<Element = D>, impl Target, impl Layout>,
+    ) -> Result<Event> {
+        transfer(route, (source.memory.read().locate()?, &source.placement), (self.memory.write()?, &self.placement))
+            .map(Event)
     }
 }
 
@@ -110,54 +152,4 @@ impl<T: Target, D: Element, L: Layout> Tensor<T, D, L> {
     pub fn into_any(self) -> Result<Tensor<T, D, Any>> {
         if L::ORDER.blocked { self.to_layout() } else { self.relabeled() }
     }
-}
-
-fn transfer<D: Element>(
-    route: &Route,
-    source: Borrowed<'_, D>,
-    from: &Placement,
-    target: BorrowedMut<'_, D>,
-    to: &Placement,
-) -> Result<()> {
-    match (source, target) {
-        (source, target) if route.is_direct() => assign(source, from, target, to),
-        (Borrowed::Run(source), BorrowedMut::Run(target)) => {
-            route.for_each_piece(&from.region, &to.region, &mut |from, to| copy_elements(source, from, target, to))?;
-            let Some(lanes) = padding_lanes(to) else { return Ok(()) };
-            copy_elements(&[D::default()], &Geometry::default().broadcast(&lanes.shape)?, target, &lanes)
-        }
-        // A geometry cannot address scattered elements, so they change layout by way of packed copies.
-        (source, target) => {
-            let (gathered, mut staged) = (gather(source, from)?, defaults(to.region.count())?);
-            transfer(route, Borrowed::Run(&gathered), &from.packed(), BorrowedMut::Run(&mut staged), &to.packed())?;
-            assign(Borrowed::Run(&staged), &to.packed(), target, to)
-        }
-    }
-}
-
-/// Copies between two regions of one shape.
-fn assign<D: Element>(
-    source: Borrowed<'_, D>,
-    from: &Placement,
-    target: BorrowedMut<'_, D>,
-    to: &Placement,
-) -> Result<()> {
-    match (source, target) {
-        (Borrowed::Run(source), BorrowedMut::Run(target)) => copy_elements(source, &from.region, target, &to.region)?,
-        (source, target) => target.into_array(to).assign(&source.into_array(from)),
-    }
-    Ok(())
-}
-
-fn gather<D: Element>(source: Borrowed<'_, D>, from: &Placement) -> Result<Vec<D>> {
-    let mut values = defaults(from.region.count())?;
-    assign(source, from, BorrowedMut::Run(&mut values), &from.packed())?;
-    Ok(values)
-}
-
-fn defaults<D: Element>(count: usize) -> Result<Vec<D>> {
-    let mut values = Vec::new();
-    values.try_reserve_exact(count).map_err(|_| error!(Limit, "cannot allocate {count} of {}", D::DATA_TYPE))?;
-    values.resize(count, D::default());
-    Ok(values)
 }

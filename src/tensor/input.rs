@@ -2,9 +2,12 @@
 
 use framework::execute::Feed;
 use ndarray::{ArrayBase, ArrayView, Data};
+use saber::device::{Block, DeviceArray};
 use saber::{DataType, Datum, Element, Elements, Result, Shape, Storage};
 
-use super::{Any, DimensionOf, Layout, Memory, ShapeOf, TensorBase, TensorView};
+use super::store::Store;
+use super::transfer::{packed_block, stream_of};
+use super::{Any, DimensionOf, Layout, Located, Memory, ShapeOf, Tensor, TensorBase, TensorView};
 use crate::{Cpu, Target};
 
 /// A tensor, a view, an `ndarray` array or a `(shape, slice)` pair, with its element type forgotten.
@@ -33,30 +36,78 @@ enum Given<'a> {
 enum Contents<'a> {
     Borrowed(Elements<'a>),
     Gathered(Storage),
+    Device(Block),
+}
+
+/// What the engine is given.
+pub(crate) enum Supply<'a> {
+    Host(Feed<'a>),
+    Device(DeviceArray),
+}
+
+impl Supply<'_> {
+    /// A copy on the host.
+    pub fn to_datum(&self) -> Result<Datum> {
+        match self {
+            Self::Host(feed) => feed.to_datum(),
+            Self::Device(array) => array.download(stream_of(&array.block)?).map(Datum::from),
+        }
+    }
 }
 
 impl<'a> Input<'a> {
     fn new<T: Target, D: Element, L: Layout>(view: Result<TensorView<'a, T, D, L>>) -> Self {
         Self(Given::Tensor(view.and_then(|view| {
-            let contents = match view.memory.clone().into_slice(&view.placement) {
-                Some(values) if !L::ORDER.blocked => Contents::Borrowed(D::erase(values)),
-                _ => Contents::Gathered(view.to_layout::<Any>()?.memory.into_storage()),
+            let contents = match view.memory.clone().locate()? {
+                _ if L::ORDER.blocked => Contents::of(view.to_layout()?),
+                Located::Device(block) => Contents::Device(packed_block::<D>(block, &view.placement)?),
+                Located::Host(elements) => match elements.into_slice(&view.placement) {
+                    Some(values) => Contents::Borrowed(D::erase(values)),
+                    None => Contents::of(view.to_layout()?),
+                },
             };
             Ok((D::DATA_TYPE, view.placement.unblocked_shape(), contents))
         })))
     }
 
-    /// What the engine reads.
-    pub(crate) fn feed(&self) -> Result<Feed<'_>> {
+    #[inline]
+    pub(crate) fn supply(&self) -> Result<Supply<'_>> {
         let (dtype, shape, contents) = match &self.0 {
             Given::Tensor(tensor) => tensor.as_ref().map_err(Clone::clone)?,
-            Given::Datum(datum) => return Ok(Feed::Datum(datum)),
+            Given::Datum(datum) => return Ok(Supply::Host(Feed::Datum(datum))),
         };
-        let elements = match contents {
-            Contents::Borrowed(elements) => *elements,
-            Contents::Gathered(storage) => storage.elements(),
-        };
-        Ok(Feed::Tensor(*dtype, shape, elements))
+        Ok(match contents {
+            Contents::Borrowed(elements) => Supply::Host(Feed::Tensor(*dtype, shape, *elements)),
+            Contents::Gathered(storage) => Supply::Host(Feed::Tensor(*dtype, shape, storage.elements())),
+            Contents::Device(block) => {
+                Supply::Device(DeviceArray { dtype: *dtype, shape: shape.clone(), block: block.clone() })
+            }
+        })
+    }
+}
+
+impl Contents<'_> {
+    fn of<T: Target, D: Element>(copy: Tensor<T, D, Any>) -> Self {
+        match copy.memory.store {
+            Store::Host(storage) => Self::Gathered(storage),
+            Store::Device(block) => Self::Device(block),
+            Store::Arriving(_) => unreachable!("a copy that is not queued has arrived"),
+        }
+    }
+}
+
+impl<T: Target, D: Element> Tensor<T, D, Any> {
+    /// The region. On the host, it must be contiguous.
+    pub(crate) fn supply(&self) -> Result<Supply<'_>> {
+        let (dtype, shape) = (D::DATA_TYPE, self.valid_shape());
+        Ok(match &self.memory.store {
+            Store::Device(block) => Supply::Device(DeviceArray {
+                dtype,
+                shape: shape.into(),
+                block: packed_block::<D>(block, &self.placement)?,
+            }),
+            _ => Supply::Host(Feed::Tensor(dtype, shape, D::erase(self.host_slice()?))),
+        })
     }
 }
 
@@ -114,7 +165,13 @@ mod tests {
     use ndarray::{Axis, Slice, array};
 
     use super::*;
-    use crate::{ErrorKind, NCHW_C4, Tensor};
+    use crate::{ErrorKind, NCHW_C4};
+
+    impl Input<'_> {
+        fn feed(&self) -> Result<Feed<'_>> {
+            self.supply().map(|supply| if let Supply::Host(feed) = supply { feed } else { unreachable!() })
+        }
+    }
 
     #[test]
     fn contiguous_elements_are_borrowed() -> Result<()> {

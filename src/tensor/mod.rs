@@ -2,6 +2,7 @@
 
 mod access;
 mod copy;
+mod host;
 mod input;
 mod layout;
 mod memory;
@@ -10,17 +11,23 @@ mod placement;
 mod print;
 mod route;
 mod shape;
+mod store;
+mod transfer;
 mod view;
 
 use std::marker::PhantomData;
 
 pub use copy::Event;
+use host::{HostMut, HostRef};
 pub use input::Input;
+pub(crate) use input::Supply;
 pub use layout::{Accepts, Any, HW, Layout, NCHW, NCHW_C4, NHW, NHWC, NW, Named, Rank, W, WH};
-use memory::{Borrowed, BorrowedMut, Owned};
+use memory::{Borrowed, BorrowedMut, Located};
 pub use memory::{Memory, MemoryMut};
 use placement::Placement;
 pub use shape::{DimensionOf, Region, RegionOf, ShapeOf};
+pub(crate) use store::Home;
+use store::Owned;
 
 /// What [`Tensor`], [`TensorView`] and [`TensorViewMut`] are: a region of the memory `M`, on the target `T`, in the
 /// layout `L`. Name it to write a function that takes all three.

@@ -1,29 +1,66 @@
 //! Making tensors that own their storage, and changing their shapes.
 
-use saber::{Array, Element, Elements, Result, ensure};
+use saber::device::{Device, DeviceArray};
+use saber::{Array, Element, Result, ensure};
 
 use super::layout::Ordered;
-use super::{Any, DimensionOf, Layout, Memory, Owned, Placement, RegionOf, ShapeOf, Tensor, TensorView};
-use crate::{Cpu, Target};
+use super::store::Store;
+use super::{Any, DimensionOf, Home, Layout, Owned, Placement, RegionOf, ShapeOf, Tensor, TensorView};
+use crate::{Cpu, Host, OnDevice, Target};
+
+impl<T: OnDevice, D: Element, L: Layout> Tensor<T, D, L> {
+    /// [`new`](Self::new) for a given device.
+    pub fn new_on(device: Device) -> Self {
+        Self::empty_at(Some(Home::Device(device)))
+    }
+
+    /// [`zeroed`](Self::zeroed) on a given device.
+    pub fn zeroed_on(device: Device, shape: impl ShapeOf<L>) -> Result<Self> {
+        Self::zeroed_at(Home::Device(device), shape.as_ref())
+    }
+
+    /// [`from_vec`](Self::from_vec) on a given device.
+    pub fn from_vec_on(device: Device, shape: impl ShapeOf<L>, values: Vec<D>) -> Result<Self> {
+        Self::from_vec_at(Home::Device(device), shape.as_ref(), values)
+    }
+}
+
+impl<T: Host, D: Element, L: Layout> Tensor<T, D, L> {
+    /// Zeros in host memory that `device` copies to and from at its full speed, and without the CPU.
+    /// The tensor stays pinned when it grows.
+    pub fn pinned(device: Device, shape: impl ShapeOf<L>) -> Result<Self> {
+        Self::zeroed_at(Home::Pinned(device), shape.as_ref())
+    }
+}
 
 impl<T: Target, D: Element, L: Layout> Tensor<T, D, L> {
-    /// A tensor with no elements.
+    /// A tensor with no elements. It takes the device of the first tensor that is copied into it, or else the default.
     pub fn new() -> Self {
-        let mut memory = Owned::new(D::store(Vec::new()));
-        memory.filled = false;
-        Self::assemble(memory, Placement::trusted(L::ORDER, L::ORDER.empty_shape()))
+        Self::empty_at(None)
     }
 
     /// Zeros, or empty strings.
     pub fn zeroed(shape: impl ShapeOf<L>) -> Result<Self> {
-        let placement = Placement::dense(L::ORDER, shape.as_ref())?;
-        Ok(Self::assemble(Owned::zeroed(placement.size())?, placement))
+        Self::zeroed_at(Home::default_of::<T>()?, shape.as_ref())
     }
 
-    /// Takes over `values`, which must fill `shape` in row-major order.
+    /// Takes over `values`, which must fill `shape` in row-major order. A device gets a copy.
     pub fn from_vec(shape: impl ShapeOf<L>, values: Vec<D>) -> Result<Self> {
-        let placement = Placement::filled_by(L::ORDER, shape.as_ref(), values.len())?;
-        Ok(Self::assemble(Owned::new(D::store(values)), placement))
+        Self::from_vec_at(Home::default_of::<T>()?, shape.as_ref(), values)
+    }
+
+    pub(crate) fn empty_at(home: Option<Home>) -> Self {
+        Self::assemble(Owned::empty(home), Placement::trusted(L::ORDER, L::ORDER.empty_shape()))
+    }
+
+    fn zeroed_at(home: Home, shape: &[usize]) -> Result<Self> {
+        let placement = Placement::dense(L::ORDER, shape)?;
+        Ok(Self::assemble(Owned::zeroed(home, placement.size())?, placement))
+    }
+
+    fn from_vec_at(home: Home, shape: &[usize], values: Vec<D>) -> Result<Self> {
+        let placement = Placement::filled_by(L::ORDER, shape, values.len())?;
+        Ok(Self::assemble(Owned::from_vec(home, values)?, placement))
     }
 
     /// Takes over an array that is in row-major order, and copies any other.
@@ -66,14 +103,14 @@ impl<T: Target, D: Element, L: Layout> Tensor<T, D, L> {
     /// [`set_shape`](Self::set_shape), but storage that is too small grows, with zeros at its end. It never shrinks.
     pub fn reshape(&mut self, shapes: impl RegionOf<L>) -> Result<()> {
         let placement = Self::place(shapes)?;
-        self.memory.grow(placement.size())?;
+        self.memory.grow::<T>(placement.size())?;
         self.placement = placement;
         Ok(())
     }
 
     /// Replaces the storage with zeros of exactly this shape.
     pub fn re_alloc(&mut self, shape: impl ShapeOf<L>) -> Result<()> {
-        *self = Self::zeroed(shape)?;
+        *self = Self::zeroed_at(self.memory.home::<T>()?, shape.as_ref())?;
         Ok(())
     }
 
@@ -94,30 +131,26 @@ impl<T: Target, D: Element, L: Layout> Default for Tensor<T, D, L> {
 
 impl<T: Target, D: Element> Tensor<T, D, Any> {
     /// Takes over the storage of `array`, which must hold `D`.
-    pub(crate) fn from_array(array: Array) -> Result<Self> {
-        ensure!(array.dtype() == D::DATA_TYPE, Type, "the tensor holds {}, not {}", array.dtype(), D::DATA_TYPE);
+    pub(crate) fn from_array(array: Array) -> Self {
         let placement = Placement::trusted(Any::ORDER, array.shape());
-        Ok(Self::assemble(Owned::new(array.into_storage()), placement))
+        Self::assemble(Owned::new(Store::Host(array.into_storage()), Home::Host), placement)
+    }
+
+    /// The same for an array on a device. The tensor's storage is just the array's elements.
+    pub(crate) fn from_device_array(array: &DeviceArray) -> Self {
+        let (block, home) = (array.block.clone().shortened(array.size()), Home::Device(array.block.device()));
+        Self::assemble(Owned::new(Store::Device(block), home), Placement::trusted(Any::ORDER, &array.shape))
     }
 
     /// Whether the tensor was made from data or a shape, or ever opened for writing. Reshaping does not fill it.
     pub(crate) fn is_filled(&self) -> bool {
         self.memory.filled
     }
-
-    /// The valid shape and its elements; an error unless they are contiguous.
-    pub(crate) fn contiguous(&self) -> Result<(&[usize], Elements<'_>)> {
-        let values = self.memory.read().into_slice(&self.placement).ok_or_else(|| self.placement.not_contiguous())?;
-        Ok((self.valid_shape(), D::erase(values)))
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use saber::ErrorKind;
-
     use super::*;
-    use crate::Region;
 
     type Bytes = Tensor<Cpu, u8, Any>;
 
@@ -139,25 +172,5 @@ mod tests {
             step(&mut tensor).unwrap();
             assert_eq!(tensor.is_filled(), filled, "case {case}");
         }
-    }
-
-    #[test]
-    fn only_a_contiguous_region_is_lent() -> Result<()> {
-        let mut tensor = Bytes::from_vec([6], vec![1, 2, 3, 4, 5, 6])?;
-        tensor.reshape([2, 2])?;
-        let (shape, elements) = tensor.contiguous()?;
-        assert_eq!((shape, elements.bytes()), (&[2, 2][..], &[1, 2, 3, 4][..]));
-
-        tensor.reshape(Region { shape: [2, 3], valid_shape: [2, 2], offset: [0, 0] })?;
-        assert_eq!(tensor.contiguous().unwrap_err().kind(), ErrorKind::Shape);
-        Ok(())
-    }
-
-    #[test]
-    fn an_array_of_the_same_type_shares_its_storage() -> Result<()> {
-        let array = Array::vector(vec![1_u8, 2]);
-        assert!(std::ptr::eq(Bytes::from_array(array.clone())?.data()?, array.bytes()));
-        assert_eq!(Tensor::<Cpu, i8, Any>::from_array(array).unwrap_err().kind(), ErrorKind::Type);
-        Ok(())
     }
 }

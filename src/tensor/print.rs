@@ -4,7 +4,7 @@ use std::fmt::{self, Debug, Display, Formatter};
 
 use saber::Shape;
 
-use super::{Layout, Memory, TensorBase};
+use super::{Layout, Located, Memory, TensorBase};
 use crate::Target;
 
 /// How many entries are shown at each end of a long axis.
@@ -36,7 +36,15 @@ impl<M: Memory, T: Target, L: Layout> TensorBase<M, T, L> {
         if self.valid_size() == 0 {
             return f.write_str("[]");
         }
-        let array = self.memory.read().into_array(&self.placement);
+        let Ok(Located::Host(elements)) = self.memory.read().locate() else {
+            return match self.to_ndarray() {
+                Ok(array) => {
+                    print_list(f, self.valid_shape(), &mut Shape::new(), &|index, f| element(&array[index], f))
+                }
+                Err(error) => write!(f, "<{error}>"),
+            };
+        };
+        let array = elements.into_array(&self.placement);
         print_list(f, self.valid_shape(), &mut Shape::new(), &|index, f| element(&array[index], f))
     }
 }

@@ -1,12 +1,13 @@
 //! Making views: of tensors, of other views, of slices and of `ndarray` arrays.
 
 use ndarray::{ArrayView, ArrayViewMut};
+use saber::device::DeviceArray;
 use saber::{Element, Elements, Result};
 
 use super::layout::Ordered;
 use super::{
-    Any, Borrowed, BorrowedMut, DimensionOf, Layout, Memory, MemoryMut, Placement, ShapeOf, TensorBase, TensorView,
-    TensorViewMut,
+    Any, Borrowed, BorrowedMut, DimensionOf, HostMut, HostRef, Layout, Located, Memory, MemoryMut, Placement, ShapeOf,
+    TensorBase, TensorView, TensorViewMut,
 };
 use crate::{Host, Target};
 
@@ -63,15 +64,15 @@ impl<'a, T: Host, D: Element, L: Layout> TensorView<'a, T, D, L> {
     /// Borrows `values`, which must fill `shape` in row-major order.
     pub fn from_slice(shape: impl ShapeOf<L>, values: &'a [D]) -> Result<Self> {
         let placement = Placement::filled_by(L::ORDER, shape.as_ref(), values.len())?;
-        Ok(Self::assemble(Borrowed::Run(values), placement))
+        Ok(Self::assemble(Borrowed::host(HostRef::Run(values)), placement))
     }
 
     /// Borrows an `ndarray` view of any strides, with no copy.
     pub fn from_ndarray(array: ArrayView<'a, D, impl DimensionOf<L>>) -> Result<Self> {
         let placement = Placement::dense(L::ORDER, array.shape())?;
         Ok(match array.to_slice_memory_order() {
-            Some(run) => Self::assemble(Borrowed::Run(run), placement.strided(array.strides())),
-            None => Self::assemble(Borrowed::Scattered(array.into_dyn()), placement),
+            Some(run) => Self::assemble(Borrowed::host(HostRef::Run(run)), placement.strided(array.strides())),
+            None => Self::assemble(Borrowed::host(HostRef::Scattered(array.into_dyn())), placement),
         })
     }
 }
@@ -80,26 +81,31 @@ impl<'a, T: Host, D: Element, L: Layout> TensorViewMut<'a, T, D, L> {
     /// Borrows `values` for writing, which must fill `shape` in row-major order.
     pub fn from_slice(shape: impl ShapeOf<L>, values: &'a mut [D]) -> Result<Self> {
         let placement = Placement::filled_by(L::ORDER, shape.as_ref(), values.len())?;
-        Ok(Self::assemble(BorrowedMut::Run(values), placement))
+        Ok(Self::assemble(BorrowedMut::Host(HostMut::Run(values)), placement))
     }
 
     /// Borrows an `ndarray` view of any strides for writing, with no copy.
     pub fn from_ndarray(array: ArrayViewMut<'a, D, impl DimensionOf<L>>) -> Result<Self> {
         let reader = TensorView::<T, D, L>::from_ndarray(array.view())?;
-        let (is_run, placement) = (matches!(reader.memory, Borrowed::Run(_)), reader.placement);
+        let (is_run, placement) = (array.as_slice_memory_order().is_some(), reader.placement);
         let memory = if is_run {
-            BorrowedMut::Run(array.into_slice_memory_order().expect("it was one run when read"))
+            HostMut::Run(array.into_slice_memory_order().expect("it was one run when read"))
         } else {
-            BorrowedMut::Scattered(array.into_dyn())
+            HostMut::Scattered(array.into_dyn())
         };
-        Ok(Self::assemble(memory, placement))
+        Ok(Self::assemble(BorrowedMut::Host(memory), placement))
     }
 }
 
 impl<'a, T: Target, D: Element> TensorView<'a, T, D, Any> {
     /// Borrows elements that are of type `D` and fill `shape`. It allocates nothing up to eight axes.
     pub(crate) fn from_elements(shape: &[usize], elements: Elements<'a>) -> Self {
-        Self::assemble(Borrowed::Run(D::read(elements)), Placement::trusted(Any::ORDER, shape))
+        Self::assemble(Borrowed::host(HostRef::Run(D::read(elements))), Placement::trusted(Any::ORDER, shape))
+    }
+
+    /// Borrows an array that holds `D`.
+    pub(crate) fn from_device_array(array: &'a DeviceArray) -> Self {
+        Self::assemble(Borrowed::There(Located::Device(&array.block)), Placement::trusted(Any::ORDER, &array.shape))
     }
 }
 

@@ -1,6 +1,6 @@
 //! One node, run in every way that must give the same answer.
 
-use anakin::{Array, Attribute, Cpu, Datum, Element, Error, Graph, Input, Net, Options, Result};
+use anakin::{Array, Attribute, Auto, Datum, Device, Element, Error, Graph, Input, Net, Options, Result};
 
 /// A tensor of these values.
 pub fn tensor<T: Element>(shape: &[usize], values: &[T]) -> Array {
@@ -52,7 +52,7 @@ impl Case {
     pub fn gives(&self, expected: impl IntoIterator<Item = Array>) {
         let expected: Vec<_> = expected.into_iter().collect();
         for supply in [Supply::Constants, Supply::FixedSizes, Supply::FreeSizes] {
-            for options in [Options::new().plain_interpreter(), Options::new()] {
+            for options in [Options::new().cpu().plain_interpreter(), tuned()] {
                 let context = format!("{} {:?} with {supply:?}, {options:?}", self.operator, self.attributes);
                 let found =
                     self.run(supply, &options, expected.len()).unwrap_or_else(|error| panic!("{context}: {error}"));
@@ -68,13 +68,13 @@ impl Case {
     #[track_caller]
     pub fn is_refused(&self, words: &str) {
         for supply in [Supply::Constants, Supply::FixedSizes, Supply::FreeSizes] {
-            let error: Error = self.run(supply, &Options::new(), 1).expect_err(self.operator);
+            let error: Error = self.run(supply, &tuned(), 1).expect_err(self.operator);
             assert!(error.to_string().contains(words), "{} with {supply:?}: {error}", self.operator);
         }
     }
 
     fn run(&self, supply: Supply, options: &Options, outputs: usize) -> Result<Vec<Datum>> {
-        let (mut graph, mut fed) = (Graph::<Cpu>::new(), Vec::new());
+        let (mut graph, mut fed) = (Graph::<Auto>::new(), Vec::new());
         let names: Vec<_> = self
             .inputs
             .iter()
@@ -97,10 +97,16 @@ impl Case {
         self.opset.map_or(Ok(()), |version| graph.set_opset("", version))?;
         graph.add_op(self.operator, &inputs, &results, &self.attributes)?;
         results.iter().try_for_each(|name| graph.register_output(name))?;
-        let mut net: Net<Cpu> = Net::with_options(&graph, options)?;
+        let mut net: Net<Auto> = Net::with_options(&graph, options)?;
         let fed: Vec<(&str, Input)> = fed.iter().map(|(name, datum)| (*name, datum.into())).collect();
-        Ok(net.run(&fed)?.iter().map(|(_, datum)| datum.clone()).collect())
+        Ok(net.run(&fed)?.to_vec()?.into_iter().map(|(_, datum)| datum.clone()).collect())
     }
+}
+
+/// `ANAKIN_TEST_DEVICE=0` runs the cases on that OpenCL device, in place of the CPU.
+fn tuned() -> Options {
+    std::env::var("ANAKIN_TEST_DEVICE")
+        .map_or(Options::new().cpu(), |name| Options::new().device(Device::find(&name).unwrap()))
 }
 
 fn is_close(found: &Array, expected: &Array) -> bool {

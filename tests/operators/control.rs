@@ -84,7 +84,7 @@ impl Program {
         let data: Vec<_> = inputs.iter().cloned().map(Datum::from).collect();
         let fed: Vec<(&str, Input)> =
             self.0.inputs.iter().zip(&data).map(|(port, x)| (&*port.name, x.into())).collect();
-        Ok(net.run(&fed)?.iter().map(|(_, datum)| datum.clone()).collect())
+        Ok(net.run(&fed)?.to_vec()?.into_iter().map(|(_, datum)| datum.clone()).collect())
     }
 }
 

@@ -19,7 +19,12 @@ fn twins(operator: &str, inputs: &[Array], attributes: &[(&str, Attribute)]) -> 
     let mut net: Net<Cpu> = Net::new(&graph).unwrap();
     move || {
         let outputs = net.run(&[]).unwrap();
-        outputs.iter().map(|(_, draws)| draws.tensor().unwrap().numbers().map(|draw| draw.float()).collect()).collect()
+        outputs
+            .to_vec()
+            .unwrap()
+            .iter()
+            .map(|(_, draws)| draws.tensor().unwrap().numbers().map(|draw| draw.float()).collect())
+            .collect()
     }
 }
 

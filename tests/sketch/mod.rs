@@ -2,7 +2,9 @@
 
 #![allow(dead_code, reason = "each test program uses its own part")]
 
-use anakin::{Array, Attribute, Cpu, DataType, Datum, Error, ErrorKind, Graph, Input, Net, Result};
+use anakin::{
+    Array, Attribute, Cpu, DataType, Datum, Error, ErrorKind, Fp32, Graph, Input, Net, Result, RunType, Target,
+};
 
 /// The shipped classifier, from `image` `[batch, 1, 28, 28]` to `logits` `[batch, 10]`.
 pub const CLASSIFIER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/classify/model.onnx");
@@ -78,10 +80,15 @@ pub fn noise(seed: u64, shape: &[usize]) -> Array {
 
 /// The outputs for inputs that are given by position.
 pub fn run(net: &mut Net<Cpu>, inputs: &[Array]) -> Result<Vec<Array>> {
+    run_any(net, inputs)
+}
+
+/// The same on any net.
+pub fn run_any(net: &mut Net<impl Target, Fp32, impl RunType>, inputs: &[Array]) -> Result<Vec<Array>> {
     let data: Vec<_> =
         inputs.iter().enumerate().map(|(i, array)| (format!("input_{i}"), Datum::from(array.clone()))).collect();
     let inputs: Vec<(&str, Input)> = data.iter().map(|(name, datum)| (name.as_str(), datum.into())).collect();
-    net.run(&inputs)?.iter().map(|(_, datum)| datum.tensor().cloned()).collect()
+    net.run(&inputs)?.to_vec()?.into_iter().map(|(_, datum)| datum.tensor().cloned()).collect()
 }
 
 /// The elements of the first output, for inputs that are vectors.
@@ -92,6 +99,11 @@ pub fn answer(graph: &Graph<Cpu>, inputs: &[&[f32]]) -> Result<Vec<f32>> {
 
 /// The graph that a saved file of `graph` gives.
 pub fn reloaded(graph: &Graph<Cpu>) -> Result<Graph<Cpu>> {
+    retargeted(graph)
+}
+
+/// The same for any target.
+pub fn retargeted<T: Target>(graph: &Graph<Cpu>) -> Result<Graph<T>> {
     let (file, mut loaded) = (tempfile::NamedTempFile::new()?.into_temp_path(), Graph::new());
     graph.save(&file)?;
     loaded.load_bytes(&std::fs::read(&file)?).map(|()| loaded)

@@ -3,7 +3,7 @@
 use saber::{Datum, Result, ensure};
 
 use super::recent::Recent;
-use super::{Data, Feed, Runner, deferred, repeat};
+use super::{Argument, Data, Runner, Slot, deferred, repeat};
 use crate::graph::{Bindings, evaluate};
 use crate::lower::Settings;
 use crate::operators::HostCall;
@@ -21,13 +21,14 @@ pub(super) struct State {
 
 impl State {
     pub(super) fn run(&mut self, call: &Call, bindings: &mut Bindings, data: &mut Data<'_, '_>) -> Result<()> {
-        let machine = &data.program.machine;
+        let (machine, link) = (&data.program.machine, data.link);
         let input = |position: usize| data.get(call.inputs[position]);
-        let owned_inputs = || call.inputs.iter().map(|&source| data.get(source).to_datum()).collect::<Result<Vec<_>>>();
+        let owned_inputs =
+            || call.inputs.iter().map(|&source| data.on_host(source)?.to_datum()).collect::<Result<Vec<_>>>();
         match &call.callee {
             Callee::Copy => data.copy(call.inputs[0], call.outputs[0].0)?,
             Callee::Measure(symbols) => {
-                let (dtype, shape, elements) = input(0).tensor()?;
+                let (dtype, shape, elements) = input(0).on_host(link)?.tensor()?;
                 let fits = dtype.is_integer() && shape.iter().product::<usize>() == symbols.len();
                 ensure!(fits, Shape, "expected {} integers, found {dtype} {shape:?}", symbols.len());
                 symbols
@@ -38,7 +39,7 @@ impl State {
             Callee::Op(op) => {
                 let arrays = owned_inputs()?.iter().map(|datum| datum.tensor().cloned()).collect::<Result<Vec<_>>>()?;
                 let (slot, ty) = &call.outputs[0];
-                data.slots[*slot] = evaluate(op, &arrays, ty, bindings, machine.kernels)?.into();
+                data.slots[*slot] = Datum::from(evaluate(op, &arrays, ty, bindings, machine.kernels)?).into();
             }
             Callee::Host(function, attributes) => {
                 for (_, ty) in &call.outputs {
@@ -55,14 +56,14 @@ impl State {
                 })?;
                 self.count += 1;
                 expect_outputs(call, results.len())?;
-                call.outputs.iter().zip(results).for_each(|((slot, _), result)| data.slots[*slot] = result);
+                call.outputs.iter().zip(results).for_each(|((slot, _), result)| data.slots[*slot] = result.into());
             }
             Callee::If(branches) => {
                 if self.runners.is_empty() {
                     self.runners.extend(branches.iter().cloned().map(Runner::new));
                 }
-                let branch = &mut self.runners[usize::from(!input(0).number()?.is_true())];
-                branch.run(call.inputs.len() - 1, &|position| input(1 + position))?;
+                let branch = &mut self.runners[usize::from(!input(0).on_host(link)?.number()?.is_true())];
+                branch.run(call.inputs.len() - 1, &|position| input(1 + position), link)?;
                 take_outputs(call, branch, data.slots)?;
             }
             Callee::Loop { body, carried } => {
@@ -73,11 +74,11 @@ impl State {
             }
             Callee::Deferred(region, shared) => {
                 let runner = deferred::runner(region, shared, &mut self.regions, call, data)?;
-                runner.run(call.inputs.len(), &input)?;
+                runner.run(call.inputs.len(), &input, link)?;
                 take_outputs(call, runner, data.slots)?;
             }
         }
-        call.outputs.iter().try_for_each(|(slot, ty)| bindings.learn(ty, &data.slots[*slot]))
+        call.outputs.iter().try_for_each(|(slot, ty)| Argument::Slot(&data.slots[*slot]).teach(bindings, ty))
     }
 }
 
@@ -86,10 +87,10 @@ pub(super) fn expect_outputs(call: &Call, count: usize) -> Result<()> {
     Ok(())
 }
 
-fn take_outputs(call: &Call, runner: &Runner, slots: &mut [Datum]) -> Result<()> {
+fn take_outputs(call: &Call, runner: &Runner, slots: &mut [Slot]) -> Result<()> {
     expect_outputs(call, runner.outputs().len())?;
     call.outputs
         .iter()
         .zip(runner.outputs())
-        .try_for_each(|((slot, _), result)| Feed::Datum(result).copy_to(&mut slots[*slot]))
+        .try_for_each(|((slot, _), result)| Argument::Slot(result).copy_to(&mut slots[*slot]))
 }

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use saber::{Datum, Elements, Result, ensure};
+use saber::{Array, Result, ensure};
 
 use super::recent::Recent;
-use super::{Data, Feed, Runner};
+use super::{Argument, Data, Feed, Runner};
 use crate::build::Inner;
 use crate::graph::{Kernels, Need, Region, Type};
 use crate::lower::Lowering;
@@ -21,24 +21,26 @@ enum Assumption {
     Nothing,
     /// It has this type, but for the sizes that are not fixed.
     Type(Type),
-    Value(Datum),
+    Value(Array),
 }
 
 impl Assumption {
-    fn holds(&self, feed: Feed<'_>) -> bool {
-        match (self, feed) {
+    /// An input whose value is assumed must be on the host by now.
+    fn holds(&self, argument: Argument<'_>) -> bool {
+        match (self, argument.form()) {
             (Self::Nothing, _) => true,
-            (Self::Type(ty), Feed::Datum(datum @ (Datum::Sequence(_) | Datum::Absent))) => *ty == Type::of(datum),
-            (Self::Type(Type::Tensor(expected, dims)), _) => feed.tensor().is_ok_and(|(dtype, shape, _)| {
+            (Self::Type(ty), Err(datum)) => *ty == Type::of(datum),
+            (Self::Type(Type::Tensor(expected, dims)), Ok((dtype, shape))) => {
                 let sizes_fit =
                     dims.iter().zip(shape).all(|(dim, &size)| dim.fixed().is_none_or(|fixed| fixed == size));
                 dtype == *expected && dims.len() == shape.len() && sizes_fit
-            }),
-            (Self::Value(value), Feed::Datum(datum)) => value == datum,
-            (Self::Value(Datum::Tensor(array)), Feed::Tensor(dtype, shape, Elements::Bytes(bytes))) => {
-                (array.dtype(), array.shape(), array.bytes()) == (dtype, shape, bytes)
             }
-            _ => false,
+            (Self::Type(_), Ok(_)) => false,
+            (Self::Value(array), _) => {
+                argument.on_host(None).and_then(Feed::tensor).is_ok_and(|(dtype, shape, elements)| {
+                    (array.dtype(), array.shape(), array.elements()) == (dtype, shape, elements)
+                })
+            }
         }
     }
 }
@@ -62,6 +64,9 @@ pub(super) fn runner<'r>(
     call: &Call,
     data: &Data<'_, '_>,
 ) -> Result<&'r mut Runner> {
+    for (&input, _) in call.inputs.iter().zip(&region.needs).filter(|(_, need)| **need == Need::Elements) {
+        data.on_host(input)?;
+    }
     let fits =
         |known: &Specialization| known.assumptions.iter().zip(&call.inputs).all(|(a, &input)| a.holds(data.get(input)));
     let start = || {
@@ -85,14 +90,15 @@ fn specialize(region: &Region, call: &Call, data: &Data<'_, '_>) -> Result<Speci
     for (((port, &need), &source), outer) in
         region.graph.inputs.iter().zip(&region.needs).zip(&call.inputs).zip(&call.input_types)
     {
-        let datum = data.get(source).to_datum()?;
+        let found = data.get(source).type_of();
         let is_constant = matches!(source, Source::Constant(_));
-        let (value, assumption) = match &datum {
-            Datum::Tensor(array) if is_constant || need == Need::Elements => {
+        let (value, assumption) = match found {
+            Type::Tensor(..) if is_constant || need == Need::Elements => {
+                let array = data.on_host(source)?.to_datum()?.tensor()?.clone();
                 inner.builder.graph_input(Type::Unknown);
                 (
                     inner.builder.weight(array.clone()),
-                    if is_constant { Assumption::Nothing } else { Assumption::Value(datum) },
+                    if is_constant { Assumption::Nothing } else { Assumption::Value(array) },
                 )
             }
             _ => {
@@ -102,7 +108,7 @@ fn specialize(region: &Region, call: &Call, data: &Data<'_, '_>) -> Result<Speci
                         let free = |size: &_| {
                             if need == Need::Rank { inner.builder.unknown_size() } else { Clone::clone(size) }
                         };
-                        let ty = Type::of(&datum).map_dims(free);
+                        let ty = found.map_dims(free);
                         inner.builder.graph_input(ty)
                     }
                 };

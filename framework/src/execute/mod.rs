@@ -1,10 +1,12 @@
-//! Runs programs. Once a runner has seen a size, running it again allocates nothing, unless a host function does.
+//! Runs programs. Once a runner has seen a size, running it again on the host allocates nothing, unless a host function does.
 
 mod call;
 mod deferred;
+mod device;
+mod host;
 mod recent;
 mod repeat;
-mod segment;
+mod slot;
 
 use std::sync::Arc;
 
@@ -12,11 +14,12 @@ use saber::{Array, Context, DataType, Datum, Elements, Number, Result, ensure};
 
 pub(crate) use deferred::Specialization;
 pub(crate) use recent::Recent;
+pub use slot::{Argument, Link, Slot};
 
 use crate::graph::Bindings;
 use crate::plan::{Call, Callee, Program, Source, Stage};
 
-/// A borrowed input.
+/// A borrowed datum on the host.
 #[derive(Clone, Copy, Debug)]
 pub enum Feed<'a> {
     /// A row-major tensor: its element type, its shape, and elements that fill it.
@@ -35,16 +38,6 @@ impl<'a> Feed<'a> {
         }
     }
 
-    /// The bytes of a tensor of numbers; none for anything else.
-    #[inline]
-    fn bytes(self) -> &'a [u8] {
-        match self {
-            Self::Tensor(.., elements) => elements.bytes(),
-            Self::Datum(Datum::Tensor(array)) => array.bytes(),
-            Self::Datum(_) => &[],
-        }
-    }
-
     /// The only element of a tensor, such as a condition.
     fn number(self) -> Result<Number> {
         let (dtype, shape, elements) = self.tensor()?;
@@ -53,69 +46,58 @@ impl<'a> Feed<'a> {
         Ok(dtype.load(elements.bytes(), 0))
     }
 
-    fn to_datum(self) -> Result<Datum> {
+    /// A copy of its own; a datum is shared.
+    pub fn to_datum(self) -> Result<Datum> {
         match self {
             Self::Tensor(dtype, shape, elements) => Array::from_elements(dtype, shape, elements).map(Datum::from),
             Self::Datum(datum) => Ok(datum.clone()),
         }
     }
-
-    /// Copies into `slot`, reusing its memory.
-    fn copy_to(self, slot: &mut Datum) -> Result<()> {
-        match self.tensor() {
-            Ok((dtype, shape, Elements::Bytes(bytes))) => {
-                recycle(slot, dtype, shape)?.bytes_mut()?.copy_from_slice(bytes)
-            }
-            _ => *slot = self.to_datum()?,
-        }
-        Ok(())
-    }
-}
-
-/// Makes `slot` a tensor that is about to be overwritten.
-fn recycle<'a>(slot: &'a mut Datum, dtype: DataType, shape: &[usize]) -> Result<&'a mut Array> {
-    if !matches!(slot, Datum::Tensor(_)) {
-        *slot = Array::zeroed(dtype, shape)?.into();
-    }
-    let Datum::Tensor(array) = slot else { unreachable!("it was just made one") };
-    array.recycle(dtype, shape).map(|()| array)
 }
 
 /// The inputs of a run, by position.
-pub type Feeds<'f, 'a> = &'f dyn Fn(usize) -> Feed<'a>;
+pub type Arguments<'f, 'a> = &'f dyn Fn(usize) -> Argument<'a>;
 
 /// A program with the memory to run it.
 pub struct Runner {
     program: Arc<Program>,
-    slots: Vec<Datum>,
+    slots: Vec<Slot>,
     bindings: Bindings,
     /// One for each stage.
     states: Vec<State>,
-    memory: segment::Memory,
+    memory: host::Memory,
+    device_arena: device::Arena,
 }
 
 /// What a stage keeps from run to run.
 #[derive(Default)]
 struct State {
-    bindings: recent::Recent<segment::Ready>,
+    host: Recent<host::Ready>,
+    device: Recent<device::Ready>,
     call: call::State,
 }
 
 /// Everything outside the arena that a stage can read or write.
 struct Data<'r, 'a> {
     program: &'r Program,
-    inputs: Feeds<'r, 'a>,
-    slots: &'r mut [Datum],
+    inputs: Arguments<'r, 'a>,
+    slots: &'r mut [Slot],
+    link: Option<Link<'r>>,
 }
 
 impl Data<'_, '_> {
     #[inline]
-    fn get(&self, source: Source) -> Feed<'_> {
+    fn get(&self, source: Source) -> Argument<'_> {
         match source {
             Source::Input(position) => (self.inputs)(position),
-            Source::Constant(constant) => Feed::Datum(&self.program.constants[constant]),
-            Source::Slot(slot) => Feed::Datum(&self.slots[slot]),
+            Source::Constant(constant) => Argument::Slot(&self.program.constants[constant]),
+            Source::Slot(slot) => Argument::Slot(&self.slots[slot]),
         }
+    }
+
+    #[inline]
+    fn on_host(&self, source: Source) -> Result<Feed<'_>> {
+        self.get(source).on_host(self.link)
     }
 
     fn copy(&mut self, source: Source, slot: usize) -> Result<()> {
@@ -127,9 +109,10 @@ impl Data<'_, '_> {
 impl Runner {
     /// A runner that has not run yet.
     pub fn new(program: Arc<Program>) -> Self {
-        let slots = vec![Datum::Absent; program.slots];
+        let slots = vec![Slot::default(); program.slots];
         let states = program.stages.iter().map(|_| State::default()).collect();
-        Self { program, slots, bindings: Bindings::default(), states, memory: Default::default() }
+        let (bindings, memory, device_arena) = Default::default();
+        Self { program, slots, bindings, states, memory, device_arena }
     }
 
     /// The program, to share with another runner.
@@ -137,22 +120,19 @@ impl Runner {
         &self.program
     }
 
-    /// Runs the program on `count` inputs.
-    pub fn run(&mut self, count: usize, inputs: Feeds<'_, '_>) -> Result<()> {
-        let Self { program, slots, bindings, states, memory } = self;
+    /// Runs the program on `count` inputs. One for a device needs a link to that, and may leave work in its queues.
+    pub fn run(&mut self, count: usize, inputs: Arguments<'_, '_>, link: Option<Link<'_>>) -> Result<()> {
+        let Self { program, slots, bindings, states, memory, device_arena } = self;
         ensure!(count == program.inputs.len(), Model, "a graph takes {} inputs, not {count}", program.inputs.len());
         bindings.reset(program.symbols);
         for (position, ty) in program.inputs.iter().enumerate() {
-            match inputs(position) {
-                Feed::Tensor(dtype, shape, _) => bindings.learn_tensor(ty, dtype, shape),
-                Feed::Datum(datum) => bindings.learn(ty, datum),
-            }
-            .within(|| format!("input {position}"))?;
+            inputs(position).teach(bindings, ty).within(|| format!("input {position}"))?;
         }
-        let mut data = Data { program, inputs, slots };
+        let mut data = Data { program, inputs, slots, link };
         for (stage, state) in program.stages.iter().zip(states) {
             match stage {
-                Stage::Segment(segment) => memory.run(segment, &mut state.bindings, bindings, &mut data)?,
+                Stage::Host(segment) => memory.run(segment, &mut state.host, bindings, &mut data)?,
+                Stage::Device(segment) => device_arena.run(segment, &mut state.device, bindings, &mut data)?,
                 // A region's own nodes name themselves.
                 Stage::Call(call @ Call { callee: Callee::Deferred(..), .. }) => {
                     state.call.run(call, bindings, &mut data)?
@@ -164,12 +144,12 @@ impl Runner {
     }
 
     /// The outputs of the last run that succeeded.
-    pub fn outputs(&self) -> impl ExactSizeIterator<Item = &Datum> {
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = &Slot> {
         (0..self.program.outputs.len()).map(|position| self.output(position))
     }
 
     /// One of them.
-    pub fn output(&self, position: usize) -> &Datum {
+    pub fn output(&self, position: usize) -> &Slot {
         match self.program.outputs[position] {
             Source::Constant(constant) => &self.program.constants[constant],
             Source::Slot(slot) => &self.slots[slot],

@@ -1,9 +1,10 @@
 //! Runs a loop.
 
-use saber::{Array, DataType, Datum, Elements, Result, Shape, ensure, error};
+use saber::device::{Block, DeviceArray};
+use saber::{DataType, Elements, Result, Shape, ensure, error};
 
 use super::call::expect_outputs;
-use super::{Data, Feed, Runner};
+use super::{Argument, Data, Feed, Link, Runner, Slot};
 use crate::graph::{Bindings, Type};
 use crate::plan::{Call, Source};
 
@@ -15,6 +16,8 @@ pub(super) struct Stack {
     shape: Shape,
     bytes: Vec<u8>,
     strings: Vec<String>,
+    /// Holds the elements if the first tensor was on a device.
+    block: Option<Block>,
 }
 
 impl Stack {
@@ -24,31 +27,51 @@ impl Stack {
         self.strings.clear();
     }
 
-    fn push(&mut self, array: &Array) -> Result<()> {
+    fn size(&self) -> usize {
+        self.dtype.map_or(0, |dtype| self.shape.iter().product::<usize>() * dtype.size())
+    }
+
+    fn push(&mut self, slot: &Slot, link: Option<Link<'_>>) -> Result<()> {
+        let argument = Argument::Slot(slot);
+        let (dtype, shape) =
+            argument.form().map_err(|datum| error!(Type, "expected a tensor, found {}", datum.kind()))?;
         if self.dtype.is_none() {
-            (self.dtype, self.shape) = (Some(array.dtype()), [0].iter().chain(array.shape()).copied().collect());
+            (self.dtype, self.shape) = (Some(dtype), [0].iter().chain(shape).copied().collect());
+            self.block = slot.device_array().map(|first| first.block.device().backend().allocate(0)).transpose()?;
         }
-        let fits = self.dtype == Some(array.dtype()) && self.shape[1..] == *array.shape();
+        let (known, start) = (&self.shape[1..], self.size());
         ensure!(
-            fits,
+            self.dtype == Some(dtype) && known == shape,
             Shape,
-            "iterations give the shapes {:?} and {:?} for one output",
-            &self.shape[1..],
-            array.shape()
+            "iterations give the shapes {known:?} and {shape:?} for one output"
         );
         self.shape[0] += 1;
-        self.bytes
-            .try_reserve(array.bytes().len())
-            .map_err(|_| error!(Limit, "a loop's output does not fit in memory"))?;
-        match array.elements() {
-            Elements::Bytes(bytes) => self.bytes.extend_from_slice(bytes),
+        if let Some((block, link)) = self.block.as_mut().zip(link) {
+            let next = slot.on_device(link)?;
+            if block.size() < start + next.size() {
+                let old = std::mem::replace(block, link.device.backend().allocate(2 * start + next.size())?);
+                block.paste(0, &old, 0..start, link.stream)?;
+            }
+            return block.paste(start, &next.block, 0..next.size(), link.stream);
+        }
+        match argument.on_host(link)?.tensor()?.2 {
+            Elements::Bytes(bytes) => {
+                self.bytes
+                    .try_reserve(bytes.len())
+                    .map_err(|_| error!(Limit, "a loop's output does not fit in memory"))?;
+                self.bytes.extend_from_slice(bytes);
+            }
             Elements::Strings(strings) => self.strings.extend_from_slice(strings),
         }
         Ok(())
     }
 
     /// With no iterations, the result has those sizes of `expected` that are known, and 0 for the others.
-    fn copy_to(&mut self, expected: &Type, bindings: &Bindings, slot: &mut Datum) -> Result<()> {
+    fn copy_to(&mut self, expected: &Type, bindings: &Bindings, slot: &mut Slot) -> Result<()> {
+        if let Some((block, dtype)) = self.block.take().zip(self.dtype) {
+            *slot = DeviceArray { dtype, shape: self.shape.clone(), block }.into();
+            return Ok(());
+        }
         let dtype = self.dtype.unwrap_or_else(|| {
             self.shape = [0]
                 .into_iter()
@@ -58,7 +81,7 @@ impl Stack {
         });
         let elements =
             if dtype == DataType::String { Elements::Strings(&self.strings) } else { Elements::Bytes(&self.bytes) };
-        Feed::Tensor(dtype, &self.shape, elements).copy_to(slot)
+        Argument::Host(Feed::Tensor(dtype, &self.shape, elements)).copy_to(slot)
     }
 }
 
@@ -73,24 +96,26 @@ pub(super) fn run(
 ) -> Result<()> {
     expect_outputs(call, body.outputs().len().wrapping_sub(1))?;
     let (kept, stacked) = call.outputs.split_at(carried);
-    let (count, mut goes_on) = (data.get(call.inputs[0]).number()?.i64(), data.get(call.inputs[1]).number()?.is_true());
+    let (count, mut goes_on) =
+        (data.on_host(call.inputs[0])?.number()?.i64(), data.on_host(call.inputs[1])?.number()?.is_true());
     kept.iter().zip(&call.inputs[2..]).try_for_each(|((slot, _), &initial)| data.copy(initial, *slot))?;
     stacks.resize_with(stacked.len(), Stack::default);
     stacks.iter_mut().for_each(Stack::clear);
     let mut iteration = 0_i64;
     while goes_on && iteration < count {
-        body.run(call.inputs.len(), &|position| match position {
-            0 => Feed::Tensor(DataType::I64, &[], Elements::Bytes(bytemuck::bytes_of(&iteration))),
-            1 => Feed::Tensor(DataType::Bool, &[], Elements::Bytes(&[1])),
+        let argument = |position| match position {
+            0 => Argument::Host(Feed::Tensor(DataType::I64, &[], Elements::Bytes(bytemuck::bytes_of(&iteration)))),
+            1 => Argument::Host(Feed::Tensor(DataType::Bool, &[], Elements::Bytes(&[1]))),
             _ => data.get(kept.get(position - 2).map_or(call.inputs[position], |(slot, _)| Source::Slot(*slot))),
-        })?;
-        goes_on = Feed::Datum(body.output(0)).number()?.is_true();
+        };
+        body.run(call.inputs.len(), &argument, data.link)?;
+        goes_on = Argument::Slot(body.output(0)).on_host(data.link)?.number()?.is_true();
         for ((slot, _), next) in kept.iter().zip(body.outputs().skip(1)) {
-            Feed::Datum(next).copy_to(&mut data.slots[*slot])?;
+            Argument::Slot(next).copy_to(&mut data.slots[*slot])?;
         }
         for (stack, next) in stacks.iter_mut().zip(body.outputs().skip(1 + carried)) {
-            stack.push(next.tensor()?)?;
-            data.program.machine.check_memory(stack.bytes.len())?;
+            stack.push(next, data.link)?;
+            data.program.machine.check_memory(stack.size())?;
         }
         iteration += 1;
     }

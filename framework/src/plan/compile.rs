@@ -5,24 +5,35 @@ use std::sync::Arc;
 
 use parser::Weight;
 use saber::cpu;
+use saber::device::Operand;
 use saber::{Context, DataType, Expr, Primitive, Result};
 
-use super::{Buffer, Call, Callee, Check, Condition, Layout, Machine, Program, Source, Step, Task};
+use super::layout::Layout;
+use super::segment::{Buffer, Check, Condition, Step, Table, Task};
+use super::{Call, Callee, Machine, Program, Source};
 use crate::graph::{Dim, Graph, Kernels, Node, Op, Span, Type, Value, Work};
+
+/// What runs a step.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Side {
+    Host,
+    Device,
+}
 
 /// A kernel that is yet to be built. Steps that ask for the same one share it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Request {
     pub primitive: Primitive,
-    /// The type and rank of each operand.
-    pub operands: Vec<(DataType, usize)>,
+    pub side: Side,
+    /// Only a device is told the sizes that are fixed.
+    pub operands: Vec<Operand>,
     /// The constant that is the second operand of a product or a convolution.
     pub weights: Option<usize>,
 }
 
 /// A stage whose kernels are still requests, and whose buffers are still numbered across the program.
 pub(super) enum Draft {
-    Segment(Vec<Step<usize>>, Vec<Check>),
+    Segment(Side, Vec<Step<usize>>, Vec<Check>),
     Call(Call),
 }
 
@@ -30,6 +41,10 @@ pub(super) struct Compiler<'a> {
     pub graph: &'a Graph,
     pub machine: &'a Machine,
     outputs: HashSet<Value>,
+    /// The values that a call reads.
+    arguments: HashSet<Value>,
+    /// That of the last step, or of the next once it is known.
+    side: Side,
     layouts: HashMap<Value, Layout>,
     /// Each buffer, and the segment that writes it, if one does.
     pub buffers: Vec<(Buffer, Option<usize>)>,
@@ -47,6 +62,13 @@ impl Program {
             graph,
             machine,
             outputs: graph.outputs.iter().copied().collect(),
+            arguments: graph
+                .nodes
+                .iter()
+                .filter(|node| !matches!(node.work, Work::Op(_)))
+                .flat_map(|node| node.inputs.clone())
+                .collect(),
+            side: if machine.device.is_some() { Side::Device } else { Side::Host },
             layouts: HashMap::new(),
             buffers: Vec::new(),
             stages: Vec::new(),
@@ -93,6 +115,9 @@ impl Compiler<'_> {
             Work::Loop { body, carried } => Callee::Loop { body: compile(body)?, carried: *carried },
             Work::Deferred(region) => Callee::Deferred(region.clone(), Default::default()),
         };
+        if let Callee::Op(_) | Callee::Host(..) = callee {
+            self.note_fallback("it");
+        }
         self.call(callee, &node.inputs, &node.outputs);
         Ok(())
     }
@@ -100,12 +125,9 @@ impl Compiler<'_> {
     fn op(&mut self, op: &Op, inputs: &[Value], result: Value) -> Result<Layout> {
         let (dtype, dims) = self.graph.type_of(result).tensor()?;
         let operands: Vec<_> = inputs.iter().map(|input| self.layouts[input].clone()).collect();
-        let row_major: Vec<_> = (0..dims.len()).collect();
         Ok(match op {
-            Op::Sizes { elements, .. } => {
-                self.produce(Task::Sizes(elements.clone()), Vec::new(), dtype, dims, row_major)
-            }
-            Op::Iota(_) => self.produce(Task::Iota, Vec::new(), dtype, dims, row_major),
+            Op::Sizes { elements, .. } => self.table(Table::Sizes(elements.clone()), result)?,
+            Op::Iota(_) => self.table(Table::Iota, result)?,
             Op::Transpose(order) => operands[0].transposed(order),
             Op::Slice(spans) => {
                 for (span, size) in
@@ -129,7 +151,7 @@ impl Compiler<'_> {
                 operands[0].reshaped(dims).unwrap_or_else(|| Layout::row_major(self.row_major_copy(&operands[0]), dims))
             }
             Op::Concat(axis) => {
-                let whole = self.allocate(dtype, dims, self.order_for(result, &operands));
+                let whole = self.allocate_for_copies(dtype, dims, self.order_for(result, &operands));
                 let mut start = Dim::from(0);
                 for part in &operands {
                     for other in (0..dims.len()).filter(|other| other != axis) {
@@ -142,7 +164,7 @@ impl Compiler<'_> {
                 whole
             }
             Op::Pad(amounts) => {
-                let whole = self.allocate(dtype, dims, operands[0].order.clone());
+                let whole = self.allocate_for_copies(dtype, dims, operands[0].order.clone());
                 self.copy(&operands[1], whole.clone());
                 self.copy(
                     &operands[0],
@@ -173,6 +195,31 @@ impl Compiler<'_> {
             .map_or_else(|| (0..rank).collect(), |layout| layout.order.clone())
     }
 
+    /// A call reads a table where it is made, on the host.
+    fn table(&mut self, table: Table, result: Value) -> Result<Layout> {
+        let (dtype, dims) = self.graph.type_of(result).tensor()?;
+        self.side =
+            if self.machine.device.is_some() && !self.arguments.contains(&result) { Side::Device } else { Side::Host };
+        Ok(self.produce(Task::Table(table), Vec::new(), dtype, dims, (0..dims.len()).collect()))
+    }
+
+    fn note_fallback(&self, work: &str) {
+        if let Some(device) = self.machine.device {
+            log::info!("{}: {work} runs on the host, as {} has no kernel for it", self.origin, device.info().name);
+        }
+    }
+
+    /// Moves to the side that will run a primitive, and gives the operands as that side is told them.
+    fn choose_side(&mut self, primitive: &Primitive, operands: &[(DataType, &[Dim])]) -> Vec<Operand> {
+        let describe = |sizes: fn(&Dim) -> Option<usize>| -> Vec<_> {
+            operands.iter().map(|&(dtype, dims)| Operand { dtype, sizes: dims.iter().map(sizes).collect() }).collect()
+        };
+        let described = self.machine.device.map(|device| (device, describe(Dim::fixed)));
+        let supported = described.filter(|(device, operands)| device.backend().supports(primitive, operands));
+        self.side = if supported.is_some() { Side::Device } else { Side::Host };
+        supported.map_or_else(|| describe(|_| None), |(_, operands)| operands)
+    }
+
     fn kernel(&mut self, primitive: Primitive, operands: &[Layout]) -> Task<usize> {
         let weights = match (&primitive, operands) {
             (Primitive::MatMul { .. } | Primitive::Conv { .. }, [_, weights, ..]) => match self.as_whole(weights) {
@@ -181,18 +228,23 @@ impl Compiler<'_> {
             },
             _ => None,
         };
-        let operands = operands.iter().map(|layout| (self.buffers[layout.buffer].0.dtype, layout.dims.len())).collect();
+        let types: Vec<_> =
+            operands.iter().map(|layout| (self.buffers[layout.buffer].0.dtype, &layout.dims[..])).collect();
+        let operands = self.choose_side(&primitive, &types);
+        if self.side == Side::Host {
+            self.note_fallback(&format!("a {}", primitive.name()));
+        }
         let next = self.requests.len();
-        Task::Kernel(*self.requests.entry(Request { primitive, operands, weights }).or_insert(next))
+        Task::Kernel(*self.requests.entry(Request { primitive, side: self.side, operands, weights }).or_insert(next))
     }
 
-    /// The position of the last stage, which is made a segment if it is not one.
+    /// The position of the last stage, which is made a segment of the current side if it is not one.
     fn open_segment(&mut self) -> (usize, &mut Vec<Step<usize>>, &mut Vec<Check>) {
-        if !matches!(self.stages.last(), Some(Draft::Segment(..))) {
-            self.stages.push(Draft::Segment(Vec::new(), Vec::new()));
+        if !matches!(self.stages.last(), Some(Draft::Segment(side, ..)) if *side == self.side) {
+            self.stages.push(Draft::Segment(self.side, Vec::new(), Vec::new()));
         }
         let position = self.stages.len() - 1;
-        let Draft::Segment(steps, checks) = &mut self.stages[position] else { unreachable!("one was just added") };
+        let Draft::Segment(_, steps, checks) = &mut self.stages[position] else { unreachable!("one was just added") };
         (position, steps, checks)
     }
 
@@ -211,6 +263,12 @@ impl Compiler<'_> {
         let stage = self.open_segment().0;
         self.buffers.push((Buffer { dtype, dims: dims.to_vec(), home: None }, Some(stage)));
         Layout::packed(self.buffers.len() - 1, dims, order)
+    }
+
+    /// All the copies into one buffer run on one side, which the types and ranks alone decide.
+    fn allocate_for_copies(&mut self, dtype: DataType, dims: &[Dim], order: Vec<usize>) -> Layout {
+        self.choose_side(&Primitive::Map(Expr::identity(dtype)), &[(dtype, dims)]);
+        self.allocate(dtype, dims, order)
     }
 
     fn produce(
@@ -248,7 +306,8 @@ impl Compiler<'_> {
 
     /// A new buffer with the elements of `from`, in row-major order.
     fn row_major_copy(&mut self, from: &Layout) -> usize {
-        let to = self.allocate(self.buffers[from.buffer].0.dtype, &from.dims, (0..from.dims.len()).collect());
+        let to =
+            self.allocate_for_copies(self.buffers[from.buffer].0.dtype, &from.dims, (0..from.dims.len()).collect());
         self.copy(from, to.clone());
         to.buffer
     }

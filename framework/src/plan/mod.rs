@@ -3,22 +3,26 @@
 //! A program holds for any input size. Binding turns its expressions into numbers for one size.
 
 mod arena;
-mod bind;
+mod bind_device;
+mod bind_host;
 mod compile;
 mod layout;
 mod pack;
+mod segment;
 
 use std::sync::{Arc, Mutex};
 
 use parser::Attributes;
-use saber::cpu::{Kernel, Team};
-use saber::{DataType, Datum, Result, ensure};
+use saber::cpu::Team;
+use saber::device::Device;
+use saber::{Result, ensure};
 
-pub(crate) use bind::{Action, Binding, BoundStep, Place};
-use layout::Layout;
+pub(crate) use bind_device::{DeviceAction, DeviceBinding, DeviceSegment, DeviceStep, Home};
+pub(crate) use bind_host::{Action, Binding, BoundStep, HostSegment, Place};
+pub(crate) use segment::Key;
 
-use crate::execute::{Recent, Specialization};
-use crate::graph::{Dim, Kernels, Op, Region, Span, Symbol, Type};
+use crate::execute::{Recent, Slot, Specialization};
+use crate::graph::{Kernels, Op, Region, Symbol, Type};
 use crate::operators::{HostFunction, Operators};
 
 /// What a program is compiled for.
@@ -28,6 +32,10 @@ pub struct Machine {
     pub kernels: Kernels,
     /// The threads.
     pub team: Team,
+    /// Runs every step that it has a kernel for.
+    pub device: Option<Device>,
+    /// How many of its queues independent steps are spread over.
+    pub lanes: usize,
     /// The host functions, and the lowerings for deferred regions.
     pub operators: Arc<Operators>,
     /// The most bytes that the weights and values of one graph may take.
@@ -52,14 +60,22 @@ impl Machine {
 pub struct Program {
     pub(crate) machine: Machine,
     pub(crate) inputs: Vec<Type>,
+    device_inputs: Vec<bool>,
     pub(crate) stages: Vec<Stage>,
     /// Never a [`Source::Input`].
     pub(crate) outputs: Vec<Source>,
     /// Absent where only kernels read one, from their own packed copy.
-    pub(crate) constants: Vec<Datum>,
+    pub(crate) constants: Vec<Slot>,
     pub(crate) slots: usize,
     pub(crate) symbols: u32,
     pub(crate) weight_bytes: usize,
+}
+
+impl Program {
+    /// Whether nothing but the device's kernels reads an input, so that the host needs no copy of it.
+    pub fn reads_only_on_device(&self, input: usize) -> bool {
+        self.device_inputs[input]
+    }
 }
 
 /// A whole datum outside the arena.
@@ -72,53 +88,9 @@ pub(crate) enum Source {
 }
 
 pub(crate) enum Stage {
-    Segment(Segment),
+    Host(HostSegment),
+    Device(DeviceSegment),
     Call(Call),
-}
-
-/// Steps whose sizes are all known before the first of them runs. Values that stay inside lie in the arena.
-#[derive(Default)]
-pub(crate) struct Segment {
-    steps: Vec<Step>,
-    /// The memory that the steps read and write.
-    buffers: Vec<Buffer>,
-    checks: Vec<Check>,
-    /// The symbols that the sizes depend on.
-    pub(crate) symbols: Vec<Symbol>,
-}
-
-#[derive(Clone)]
-struct Buffer {
-    dtype: DataType,
-    dims: Vec<Dim>,
-    /// `None` in the arena.
-    home: Option<Source>,
-}
-
-struct Step<K = Arc<Kernel>> {
-    task: Task<K>,
-    inputs: Vec<Layout>,
-    output: Layout,
-    origin: Arc<str>,
-}
-
-enum Task<K> {
-    Sizes(Vec<Dim>),
-    Iota,
-    Kernel(K),
-}
-
-/// A condition on sizes that no kernel would notice.
-enum Condition {
-    /// That an expression is zero, without which the first shape does not fit the second.
-    Fits(Dim, [Vec<Dim>; 2]),
-    /// That a span lies inside an axis of this size.
-    Inside(Span, Dim),
-}
-
-struct Check {
-    condition: Condition,
-    origin: Arc<str>,
 }
 
 /// A node that works on whole data, and whose results may define symbols.

@@ -5,11 +5,27 @@ use std::sync::Arc;
 
 use parser::Weight;
 use saber::cpu::{Isa, Kernel, WeightSource, WeightStore};
+use saber::device::{self, DeviceArray};
 use saber::{Array, Datum, Result};
 
-use super::compile::{Compiler, Draft};
-use super::{Program, Segment, Source, Stage};
+use super::compile::{Compiler, Draft, Request, Side};
+use super::segment::{Buffer, Segment};
+use super::{Machine, Program, Source, Stage};
+use crate::execute::Slot;
 use crate::graph::Kernels;
+
+/// A kernel of either side.
+enum Built {
+    Host(Arc<Kernel>),
+    Device(Arc<dyn device::Kernel>),
+}
+
+/// The sides that read a datum.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Readers {
+    host: bool,
+    device: bool,
+}
 
 impl Compiler<'_> {
     /// Builds the kernels and reads the other constants, on all threads.
@@ -19,45 +35,35 @@ impl Compiler<'_> {
         machine.check_memory(weight_bytes)?;
         let mut requests: Vec<_> = requests.into_iter().collect();
         requests.sort_unstable_by_key(|&(_, number)| number);
-        let isa = if let Kernels::Tuned(isa) = machine.kernels { isa } else { Isa::detect() };
-        let packed = requests.iter().filter_map(|(request, _)| request.weights.map(|constant| &weights[constant]));
-        let store = WeightStore::new(bytes_of(packed))?;
-        let kernels = machine.team.try_map(&requests, |(request, _)| {
-            let weights = request.weights.map(|constant| Unread(&weights[constant]));
-            Kernel::new(
-                &request.primitive,
-                &request.operands,
-                weights.as_ref().map(|weight| (weight as &dyn WeightSource, &store)),
-                isa,
-            )
-            .map(Arc::new)
-        })?;
+        let on_host = requests.iter().filter(|(request, _)| request.side == Side::Host);
+        let store = WeightStore::new(bytes_of(on_host.filter_map(|(request, _)| Some(&weights[request.weights?]))))?;
+        let kernels = machine.team.try_map(&requests, |(request, _)| build(request, &weights, &store, machine))?;
         let buffers: Vec<_> = buffers.into_iter().map(|(buffer, _)| buffer).collect();
-        let stages: Vec<_> = stages
-            .into_iter()
-            .map(|draft| match draft {
-                Draft::Segment(steps, checks) => Stage::Segment(Segment::new(steps, checks, &buffers, &kernels)),
-                Draft::Call(call) => Stage::Call(call),
-            })
-            .collect();
+        let stages: Vec<_> = stages.into_iter().map(|draft| stage(draft, &buffers, &kernels)).collect();
 
-        let mut read: Vec<_> = weights.iter().map(|_| None).collect();
-        let sources = stages.iter().flat_map(|stage| match stage {
-            Stage::Segment(segment) => segment.sources(),
-            Stage::Call(call) => call.inputs.clone(),
+        let mut constants: Vec<_> = weights.iter().map(|weight| (weight, Readers::default())).collect();
+        let mut inputs = vec![Readers::default(); graph.inputs.len()];
+        let reads = stages.iter().map(|stage| match stage {
+            Stage::Host(segment) => (&segment.sources, Side::Host),
+            Stage::Device(segment) => (&segment.sources, Side::Device),
+            Stage::Call(call) => (&call.inputs, Side::Host),
         });
-        for source in sources.chain(outputs.iter().copied()) {
-            if let Source::Constant(constant) = source {
-                read[constant] = Some(&weights[constant]);
+        for (sources, side) in reads.chain([(&outputs, Side::Host)]) {
+            for &source in sources {
+                let readers = match source {
+                    Source::Constant(constant) => &mut constants[constant].1,
+                    Source::Input(input) => &mut inputs[input],
+                    Source::Slot(_) => continue,
+                };
+                *if side == Side::Host { &mut readers.host } else { &mut readers.device } = true;
             }
         }
-        let constants = machine
-            .team
-            .try_map(&read, |weight| weight.map_or(Ok(Datum::Absent), |weight| weight.load().map(Datum::from)))?;
-        let inputs = graph.inputs.iter().map(|&input| graph.type_of(input).clone()).collect();
+        let constants = machine.team.try_map(&constants, |&(weight, readers)| load(weight, readers, machine))?;
+        machine.device.inspect(|device| device.backend().trim());
         Ok(Program {
             machine: machine.clone(),
-            inputs,
+            inputs: graph.inputs.iter().map(|&input| graph.type_of(input).clone()).collect(),
+            device_inputs: inputs.iter().map(|readers| readers.device && !readers.host).collect(),
             stages,
             outputs,
             constants,
@@ -65,6 +71,51 @@ impl Compiler<'_> {
             symbols: graph.symbols,
             weight_bytes,
         })
+    }
+}
+
+fn build(request: &Request, weights: &[Weight], store: &WeightStore, machine: &Machine) -> Result<Built> {
+    let Request { primitive, side, operands, .. } = request;
+    let weights = request.weights.map(|constant| &weights[constant]);
+    if let Some(device) = machine.device.filter(|_| *side == Side::Device) {
+        let weights = weights.map(Weight::load).transpose()?;
+        return device.backend().kernel(primitive, operands, weights.as_ref()).map(Built::Device);
+    }
+    let isa = if let Kernels::Tuned(isa) = machine.kernels { isa } else { Isa::detect() };
+    let (types, weights) = (operands.iter().map(|operand| (operand.dtype, operand.sizes.len())), weights.map(Unread));
+    let weights = weights.as_ref().map(|weight| (weight as &dyn WeightSource, store));
+    Kernel::new(primitive, &types.collect::<Vec<_>>(), weights, isa).map(|kernel| Built::Host(Arc::new(kernel)))
+}
+
+fn stage(draft: Draft, buffers: &[Buffer], kernels: &[Built]) -> Stage {
+    macro_rules! segment {
+        ($side:ident, $steps:expr, $checks:expr) => {{
+            let kernel = |number: usize| match &kernels[number] {
+                Built::$side(kernel) => kernel.clone(),
+                _ => unreachable!("a segment's steps are of its own side"),
+            };
+            Stage::$side(Segment::new($steps, $checks, buffers, kernel, |kernel, operand| kernel.has_packed(operand)))
+        }};
+    }
+    match draft {
+        Draft::Segment(Side::Host, steps, checks) => segment!(Host, steps, checks),
+        Draft::Segment(Side::Device, steps, checks) => segment!(Device, steps, checks),
+        Draft::Call(call) => Stage::Call(call),
+    }
+}
+
+/// Reads a constant to the sides that need it.
+fn load(weight: &Weight, readers: Readers, machine: &Machine) -> Result<Slot> {
+    if readers == Readers::default() {
+        return Ok(Slot::default());
+    }
+    let array = weight.load()?;
+    match machine.device.filter(|_| !readers.host) {
+        Some(device) => {
+            let stream = device.backend().shared_stream()?;
+            DeviceArray::written(array.dtype(), array.shape(), array.bytes(), device, stream).map(Slot::from)
+        }
+        None => Ok(Datum::from(array).into()),
     }
 }
 

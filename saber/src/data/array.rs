@@ -168,10 +168,6 @@ impl Array {
 /// Arrays are equal when their types, shapes and bits are.
 impl PartialEq for Array {
     fn eq(&self, other: &Self) -> bool {
-        let same_elements = || match (self.elements(), other.elements()) {
-            (Elements::Strings(a), Elements::Strings(b)) => a == b,
-            (a, b) => a.bytes() == b.bytes(),
-        };
-        self.dtype == other.dtype && self.shape() == other.shape() && same_elements()
+        (self.dtype, self.shape(), self.elements()) == (other.dtype, other.shape(), other.elements())
     }
 }

@@ -18,7 +18,7 @@ pub enum Storage {
 }
 
 /// A borrowed run of elements.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Elements<'a> {
     /// Numbers or booleans, aligned for their type.
     Bytes(&'a [u8]),
@@ -95,6 +95,18 @@ pub trait Element: sealed::Sealed + Clone + Default + Debug + Display + PartialE
     /// Opens storage of this type for writing, and may panic on any other.
     #[doc(hidden)]
     fn write(storage: &mut Storage) -> Result<&mut [Self]>;
+
+    /// The bytes of a slice, if any bytes are elements of this type.
+    #[doc(hidden)]
+    fn bytes_mut(values: &mut [Self]) -> Option<&mut [u8]> {
+        let is_number = !matches!(Self::DATA_TYPE, DataType::Bool | DataType::String);
+        // SAFETY: the trait is sealed, and its other types are numbers with no padding, of which every pattern is valid.
+        is_number.then(|| unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) })
+    }
+
+    /// Reads bytes that hold this type for writing, and may panic on others.
+    #[doc(hidden)]
+    fn read_mut(bytes: &mut [u8]) -> &mut [Self];
 }
 
 macro_rules! plain_elements {
@@ -123,10 +135,12 @@ macro_rules! plain_elements {
 
             #[inline]
             fn write(storage: &mut Storage) -> Result<&mut [Self]> {
-                Ok(match storage.bytes_mut()? {
-                    [] => &mut [],
-                    bytes => bytemuck::checked::cast_slice_mut(bytes),
-                })
+                storage.bytes_mut().map(Self::read_mut)
+            }
+
+            #[inline]
+            fn read_mut(bytes: &mut [u8]) -> &mut [Self] {
+                if bytes.is_empty() { &mut [] } else { bytemuck::checked::cast_slice_mut(bytes) }
             }
         }
     )+};
@@ -159,5 +173,9 @@ impl Element for String {
             Storage::Strings(strings) => Arc::make_mut(strings).as_mut_slice(),
             Storage::Bytes(_) => &mut [],
         })
+    }
+
+    fn read_mut(_: &mut [u8]) -> &mut [Self] {
+        &mut []
     }
 }

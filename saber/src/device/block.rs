@@ -26,6 +26,11 @@ impl Block {
         self.len
     }
 
+    /// Its first `bytes`.
+    pub fn shortened(self, bytes: usize) -> Self {
+        Self { len: self.len.min(bytes), ..self }
+    }
+
     /// Whether a clone is alive.
     pub fn is_shared(&self) -> bool {
         Arc::strong_count(&self.memory) > 1
@@ -73,6 +78,18 @@ impl DeviceArray {
         let mut copy = Self::recycled(None, device, array.dtype(), array.shape())?;
         stream.upload(&array.clone().into_storage(), 0..array.bytes().len(), &mut copy.block, 0)?;
         Ok(copy)
+    }
+
+    /// A copy of `bytes`, which must fill the shape.
+    pub fn written(
+        dtype: DataType,
+        shape: &[usize],
+        bytes: &[u8],
+        device: Device,
+        stream: &dyn Stream,
+    ) -> Result<Self> {
+        let mut copy = Self::recycled(None, device, dtype, shape)?;
+        stream.write(bytes, &mut copy.block, 0).map(|()| copy)
     }
 
     /// Waits for the elements, and copies them to the host.

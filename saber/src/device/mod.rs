@@ -188,8 +188,8 @@ pub trait Stream: Send + Sync {
     /// Fills `bytes` from `start` on, and waits for that.
     fn read(&self, block: &Block, start: usize, bytes: &mut [u8]) -> Result<()>;
 
-    /// Queues the reading of a range into the bytes of `target` from `start` on.
-    fn download(&self, block: &Block, range: Range<usize>, target: Storage, start: usize) -> Result<Download>;
+    /// Queues the reading of a range into the bytes of `target` from `start` on. The download takes those over.
+    fn download(&self, block: &Block, range: Range<usize>, target: &mut Storage, start: usize) -> Result<Download>;
 
     /// Lends a range of bytes to the host.
     fn map(&self, block: &Block, range: Range<usize>, read: &mut dyn FnMut(&[u8])) -> Result<()>;

@@ -79,9 +79,9 @@ impl Queues {
         let (kernel, group) = (lock(&launch.entry.kernel), launch.entry.group);
         buffers.chain(numbers).zip(0..).try_for_each(|(value, index)| cl::set_kernel_arg(&kernel, index, value))?;
         self.lanes[lane % self.lanes.len()].submit(inputs, &writes, |queue, order| {
-            let (items, group) = ([launch.groups * group, 1, 1], Some([group, 1, 1]));
+            let (items, group) = (launch.grid(), Some([group, 1, 1]));
             // SAFETY: a kernel stays inside the geometries that its arguments were made from.
-            unsafe { cl::enqueue_kernel(queue, &kernel, 1, None, &items, group, order.after, order.event) }
+            unsafe { cl::enqueue_kernel(queue, &kernel, 2, None, &items, group, order.after, order.event) }
         })
     }
 
@@ -235,13 +235,15 @@ impl Stream for Queues {
         unsafe { self.fetch(block, start, bytes) }?.wait()
     }
 
-    fn download(&self, block: &Block, range: Range<usize>, mut target: Storage, start: usize) -> Result<Download> {
+    fn download(&self, block: &Block, range: Range<usize>, target: &mut Storage, start: usize) -> Result<Download> {
         let bytes = target.bytes_mut()?.get_mut(start..).and_then(|bytes| bytes.get_mut(..range.len()));
         let bytes = bytes.ok_or_else(|| error!(Shape, "a range leaves its storage"))?;
         // SAFETY: the download owns the storage alone, and waits before it lends or frees it.
         let event = Event(unsafe { self.fetch(block, range.start, bytes) }?);
-        let download = Download { target, event };
-        self.flush().map(|()| download)
+        let download = Download { target: std::mem::replace(target, Storage::Strings(Arc::default())), event };
+        // Waiting flushes too, and reports the failure.
+        _ = self.flush();
+        Ok(download)
     }
 
     fn map(&self, block: &Block, range: Range<usize>, read: &mut dyn FnMut(&[u8])) -> Result<()> {

@@ -14,6 +14,8 @@ pub enum Command {
     Run(Run),
     /// Optimizes a model and saves it as one file that loads quickly.
     Pack(Pack),
+    /// Lists the OpenCL devices.
+    Devices,
 }
 
 #[derive(Args)]
@@ -42,9 +44,15 @@ pub struct Run {
     /// The format of the files in an output folder [default: npy].
     #[arg(long, requires = "output")]
     pub format: Option<Format>,
-    /// Where the model runs.
-    #[arg(long, default_value = "cpu")]
-    target: Target,
+    /// Where the model runs. auto takes a GPU if there is one [default: cpu, or with --device opencl].
+    #[arg(long)]
+    pub target: Option<Target>,
+    /// The OpenCL device, by its index or a part of its name [default: the first].
+    #[arg(long, value_name = "INDEX|NAME")]
+    pub device: Option<String>,
+    /// Uses one queue of the device, not several.
+    #[arg(long)]
+    pub sync: bool,
     /// The number of threads [default: all cores].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
@@ -81,12 +89,13 @@ enum Precision {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Target {
+pub enum Target {
     Cpu,
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     X86,
     #[cfg(any(target_arch = "arm", target_arch = "aarch64"))]
     Arm,
+    Opencl,
     Auto,
 }
 

@@ -3,12 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use anakin::{Array, Cpu, DataType, Datum, Declared, Graph, Port, Result, Size};
+use anakin::{Array, Auto, DataType, Datum, Declared, Graph, Port, Result, Size};
 use parser::tensors::{self, Format};
 use saber::{Context, Number, bail, ensure, error};
 
 /// Each input's name and value. A named initializer is made an input.
-pub fn gather(graph: &mut Graph<Cpu>, files: &[OsString]) -> Result<Vec<(String, Datum)>> {
+pub fn gather(graph: &mut Graph<Auto>, files: &[OsString]) -> Result<Vec<(String, Datum)>> {
     if files.is_empty() {
         return random(&graph.inputs());
     }
@@ -60,7 +60,7 @@ fn split(argument: &OsStr) -> (Option<&str>, &Path) {
     parts.map_or((None, argument.as_ref()), |(name, file)| (Some(name), file.as_ref()))
 }
 
-fn find(graph: &mut Graph<Cpu>, name: &str) -> Result<Port> {
+fn find(graph: &mut Graph<Auto>, name: &str) -> Result<Port> {
     let hint =
         if graph.is_optimized() { "; the initializers of a packed model are folded, and cannot be fed" } else { "" };
     graph.input(name).or_else(|unknown| {

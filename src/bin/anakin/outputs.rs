@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anakin::{Array, Datum, Outputs, Port, Result};
+use anakin::{Array, Datum, Port, Result};
 use parser::tensors::{self, Format};
 use saber::{Context, ensure, error};
 
@@ -58,8 +58,8 @@ impl Destination {
     }
 
     /// Writes the files, or gives the lines of the summary.
-    pub fn write(&self, outputs: &Outputs<'_>) -> Result<Vec<String>> {
-        let values: Vec<_> = self.ports.iter().zip(outputs.iter().map(|(_, datum)| datum)).collect();
+    pub fn write(&self, outputs: &[(&str, &Datum)]) -> Result<Vec<String>> {
+        let values: Vec<_> = self.ports.iter().zip(outputs.iter().map(|&(_, datum)| datum)).collect();
         match &self.place {
             Place::Summary => {
                 return Ok(values

@@ -13,6 +13,9 @@ use crate::{Geometry, Result, element_count, ensure, error};
 /// Kernels count in 32 bits, which is twice as fast on a GPU. The margin is for tiles that hang over the end.
 const MOST_ELEMENTS: usize = i32::MAX as usize - (1 << 20);
 
+/// Past 65,535 items on an axis, PoCL compiles a kernel again, and version 3 aborts if both forms then run at once.
+const WIDEST_GRID: usize = 60 << 10;
+
 /// A number of elements or of work items, as a kernel takes it.
 pub(super) fn countable(count: usize) -> Result<i32> {
     ensure!(
@@ -33,7 +36,7 @@ pub(in crate::opencl) fn bytes_of(geometry: &Geometry, size: usize) -> Result<us
 /// One kernel, with the arguments that follow its buffers.
 pub(in crate::opencl) struct Launch {
     pub entry: Entry,
-    pub groups: usize,
+    pub(super) groups: usize,
     pub arguments: Vec<Vec<i32>>,
     /// It takes only this many of the step's inputs.
     pub inputs: usize,
@@ -43,6 +46,12 @@ impl Launch {
     pub(super) fn of_groups(entry: &Entry, groups: usize, arguments: Vec<Vec<i32>>) -> Result<Self> {
         countable(groups.saturating_mul(entry.group))?;
         Ok(Self { entry: entry.clone(), groups: groups.max(1), arguments, inputs: usize::MAX })
+    }
+
+    /// The items along each axis of a grid that has all the groups.
+    pub fn grid(&self) -> [usize; 3] {
+        let rows = self.groups.div_ceil(WIDEST_GRID / self.entry.group);
+        [self.groups.div_ceil(rows) * self.entry.group, rows, 1]
     }
 
     pub(super) fn of_items(entry: &Entry, items: usize, arguments: Vec<Vec<i32>>) -> Result<Self> {

@@ -7,12 +7,13 @@
 #define SLAB 16
 #define EACH_VALUE_RUN UNROLL for (int run = 0; run < VALUE_RUNS; run++)
 
-kernel GROUP_OF(ITEMS) void ENTRY(BUFFERS, Places start, Walk tiles, Walk rows, Axis line, Axis depth, Axis width) {
+kernel GROUP_OF(ITEMS) void ENTRY(ENTRY_BUFFERS, Places start, Walk tiles, Walk rows, Axis line, Axis depth, Axis width) {
     // The spare vectors spread a column over the banks.
     local floats keys[SLAB][TILE_RUNS + 1], weights[TILE_ROWS][TILE_RUNS + 1];
     local float shared[TILE_ROWS][ACROSS];
     const int item = get_local_id(0), across = item % ACROSS, top = item / ACROSS * ROWS;
-    const Places tile = advance(start, tiles, get_group_id(0));
+    if (group_number() >= tiles.count) return;
+    const Places tile = advance(start, tiles, group_number());
     Places queries[ROWS];
     float peaks[ROWS], totals[ROWS];
     floats sums[ROWS][VALUE_RUNS];

@@ -13,9 +13,12 @@ INLINE void fail(long index, int size STATUS) {
 #define PASS_STATUS
 #endif
 
-#define DECLARE_INPUT(number, T) global const T##_stored *restrict in##number,
+// Only a kernel's own are `restrict`: Oclgrind cannot run what that leaves of an inlined function.
+#define ENTRY_INPUT(number, T) global const T##_stored *restrict in##number,
+#define INPUT(number, T) global const T##_stored *in##number,
 #define PASS_INPUT(number, T) in##number,
-#define BUFFERS INPUTS(DECLARE_INPUT) global result_stored *restrict out STATUS
+#define ENTRY_BUFFERS INPUTS(ENTRY_INPUT) global result_stored *restrict out STATUS
+#define BUFFERS INPUTS(INPUT) global result_stored *out STATUS
 #define PASS_BUFFERS INPUTS(PASS_INPUT) out PASS_STATUS
 
 // The low 64 bits of a power. Only 1 and -1 have an inverse that is not rounded to zero.

@@ -1,7 +1,7 @@
 // An item takes one line.
 
-kernel GROUP_OF(GROUP) void ENTRY(BUFFERS, Places start, Walk lines, Axis line) {
-    const int item = get_global_id(0);
+kernel GROUP_OF(GROUP) void ENTRY(ENTRY_BUFFERS, Places start, Walk lines, Axis line) {
+    const int item = item_number();
     if (item >= lines.count) return;
     Places at = advance(start, lines, item);
     main_value total = 0;

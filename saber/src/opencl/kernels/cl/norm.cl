@@ -1,6 +1,6 @@
 // The variance takes a second pass, which keeps it right where the mean is large.
 
-kernel GROUP_OF(GROUP) void ENTRY(BUFFERS, Places start, Walk rows, Axis line, Teams teams, float epsilon) {
+kernel GROUP_OF(GROUP) void ENTRY(ENTRY_BUFFERS, Places start, Walk rows, Axis line, Teams teams, float epsilon) {
     local float shared[GROUP];
     const int row = row_of(teams), end = row < rows.count ? line.size : 0;
     const Places first = advance(start, rows, row);

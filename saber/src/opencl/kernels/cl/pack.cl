@@ -1,7 +1,7 @@
 // Writes weights in the order of a walk, as floats, with zeros where a coordinate is past its end.
 
-kernel GROUP_OF(GROUP) void ENTRY(BUFFERS, Places start, Places ends, Walk runs, Axis line) {
-    const int item = get_global_id(0);
+kernel GROUP_OF(GROUP) void ENTRY(ENTRY_BUFFERS, Places start, Places ends, Walk runs, Axis line) {
+    const int item = item_number();
     if (item >= runs.count) return;
     const Places at = advance(start, runs, item);
     const int left = is_inside(at, ends, LINE + 1) ? left_on(line, at) : 0;

@@ -20,6 +20,15 @@ typedef struct { int size; uint magic; int shift; int strides[PLACES]; } Axis;
 // `count` positions on `rank` nested axes, of which the innermost comes first.
 typedef struct { int count, rank; Axis axes[AXES]; } Walk;
 
+// The groups are numbered row by row in a grid, whose last row may have some to spare.
+INLINE int group_number(void) {
+    return get_group_id(1) * get_num_groups(0) + get_group_id(0);
+}
+
+INLINE int item_number(void) {
+    return get_global_id(1) * get_global_size(0) + get_global_id(0);
+}
+
 INLINE int quotient(int index, Axis axis) {
     return (mul_hi((uint)index, axis.magic) + (uint)index) >> axis.shift;
 }

@@ -4,10 +4,11 @@
 // The SLICES of a group share out the depth, so that a small result still keeps a device busy.
 
 kernel GROUP_OF(ITEMS) void ENTRY(
-    BUFFERS, Places start, Places ends, Walk tiles, Walk rows, Axis line, Walk taps, Axis channel, Axis steps
+    ENTRY_BUFFERS, Places start, Places ends, Walk tiles, Walk rows, Axis line, Walk taps, Axis channel, Axis steps
 ) {
     const int item = get_local_id(0), across = item % ACROSS, down = item / ACROSS % DOWN, slice = item / (ACROSS * DOWN);
-    const Places tile = advance(start, tiles, get_group_id(0));
+    if (group_number() >= tiles.count) return;
+    const Places tile = advance(start, tiles, group_number());
     const int depth = taps.count * steps.size * DEPTH_RUN, column = tile.of[LINE];
     global const floats *panel = (global const floats *)(in1 + tile.of[1] + column / PANEL * PANEL * depth + column % PANEL);
     floats sums[ROWS][RUNS];

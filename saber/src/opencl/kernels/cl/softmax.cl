@@ -4,7 +4,7 @@ INLINE floats below_peak(floats x) {
     return x == 0.0f ? 0.0f : exp(x);
 }
 
-kernel GROUP_OF(GROUP) void ENTRY(BUFFERS, Places start, Walk rows, Axis line, Teams teams) {
+kernel GROUP_OF(GROUP) void ENTRY(ENTRY_BUFFERS, Places start, Walk rows, Axis line, Teams teams) {
     local float shared[GROUP];
     const int row = row_of(teams), end = row < rows.count ? line.size : 0;
     const Places first = advance(start, rows, row);

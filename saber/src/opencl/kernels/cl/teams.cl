@@ -10,7 +10,7 @@ INLINE int member_of(Teams teams) {
 
 INLINE int row_of(Teams teams) {
     const int item = get_local_id(0), team = item / (teams.spacing * teams.size) * teams.spacing + item % teams.spacing;
-    return get_group_id(0) * (GROUP / teams.size) + team;
+    return group_number() * (GROUP / teams.size) + team;
 }
 
 // Gives every member the `join` of all members' `value`s. The whole group must reach it.

@@ -7,9 +7,9 @@
 #define EACH_PIXEL UNROLL for (int pixel = 0; pixel < PIXELS; pixel++)
 
 kernel GROUP_OF(GROUP) void ENTRY(
-    BUFFERS, Places start, Places ends, Places padded_ends, Walk runs, Axis line, Walk taps, Axis column, Axis image_column
+    ENTRY_BUFFERS, Places start, Places ends, Places padded_ends, Walk runs, Axis line, Walk taps, Axis column, Axis image_column
 ) {
-    const int item = get_global_id(0);
+    const int item = item_number();
     if (item >= runs.count) return;
     const Places first = advance(start, runs, item);
     floats totals[PIXELS];

@@ -1,18 +1,19 @@
-//! Runs the steps of a segment in the arena.
+//! Runs the steps of a segment on the host, in the arena.
 
 use std::ops::Range;
 use std::time::Instant;
 
-use saber::{Buffer, Context, DataType, Result};
+use saber::{Buffer, Context, Result};
 use smallvec::SmallVec;
 
+use super::Data;
 use super::recent::Recent;
-use super::{Data, recycle};
 use crate::graph::Bindings;
-use crate::plan::{Action, Binding, BoundStep, Place, Segment, Source};
+use crate::plan::{Action, Binding, BoundStep, HostSegment, Key, Place, Source};
 
 /// A binding whose setup has run.
 pub(super) struct Ready {
+    key: Key,
     binding: Binding,
     settled: Buffer,
 }
@@ -27,16 +28,18 @@ pub(super) struct Memory {
 impl Memory {
     pub(super) fn run(
         &mut self,
-        segment: &Segment,
+        segment: &HostSegment,
         cache: &mut Recent<Ready>,
         bindings: &Bindings,
         data: &mut Data<'_, '_>,
     ) -> Result<()> {
-        let matches =
-            |ready: &Ready| segment.symbols.iter().zip(&ready.binding.key).all(|(&s, &value)| bindings.get(s) == value);
-        let Ready { binding, settled } = cache.find_or(matches, || self.prepare(segment, bindings, data))?;
+        if data.link.is_some() {
+            segment.sources.iter().try_for_each(|&source| data.on_host(source).map(drop))?;
+        }
+        let matches = |ready: &Ready| segment.has_key(&ready.key, bindings);
+        let Ready { binding, settled, .. } = cache.find_or(matches, || self.prepare(segment, bindings, data))?;
         for (slot, dtype, shape) in &binding.slots {
-            recycle(&mut data.slots[*slot], *dtype, shape)?;
+            data.slots[*slot].recycle(*dtype, shape)?;
         }
         let mut run = |step| run_step(step, &mut self.arena, settled, &mut self.scratch, data);
         // Bare WebAssembly has no clock.
@@ -61,7 +64,12 @@ impl Memory {
         Ok(())
     }
 
-    fn prepare(&mut self, segment: &Segment, bindings: &Bindings, data: &mut Data<'_, '_>) -> Result<(Ready, usize)> {
+    fn prepare(
+        &mut self,
+        segment: &HostSegment,
+        bindings: &Bindings,
+        data: &mut Data<'_, '_>,
+    ) -> Result<(Ready, usize)> {
         let machine = &data.program.machine;
         let binding = segment.bind(bindings, machine.team.threads())?;
         let slots = binding.slots.iter().map(|(_, dtype, shape)| shape.iter().product::<usize>() * dtype.size());
@@ -77,7 +85,7 @@ impl Memory {
             run_step(step, &mut settled, &[], &mut self.scratch, data)?;
         }
         let bytes = settled.len();
-        Ok((Ready { binding, settled }, bytes))
+        Ok((Ready { key: segment.key(bindings), binding, settled }, bytes))
     }
 }
 
@@ -114,8 +122,7 @@ fn run_step(
         Place::Source(_) => &[],
     };
     let mut held = std::mem::take(&mut data.slots[slot]);
-    let saber::Datum::Tensor(array) = &mut held else { unreachable!("the segment's slots were made tensors") };
-    let result = array.bytes_mut().and_then(|output| act(step, place, output, scratch, data));
+    let result = held.array_mut().bytes_mut().and_then(|output| act(step, place, output, scratch, data));
     data.slots[slot] = held;
     result
 }
@@ -128,10 +135,7 @@ fn act<'a>(
     data: &'a Data<'_, '_>,
 ) -> Result<()> {
     match &step.action {
-        Action::Write(dtype, elements) => {
-            elements.iter().enumerate().for_each(|(i, &value)| dtype.store(output, i, value.into()))
-        }
-        Action::Iota => (0..output.len() / 8).for_each(|i| DataType::I64.store(output, i, i.into())),
+        Action::Write(dtype, table) => table.write(*dtype, output),
         Action::Kernel(kernel) => {
             let bytes = |input: &Place| match input {
                 Place::Source(source) => data.get(*source).bytes(),

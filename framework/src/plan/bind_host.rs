@@ -1,21 +1,22 @@
-//! Turns a segment into steps that are ready to run for one set of sizes.
+//! Turns a segment on the host into steps that are ready to run for one set of sizes.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use saber::cpu::chain::{self, Link};
 use saber::cpu::{self, Job, Kernel};
-use saber::{Context, DataType, Result, Shape, bail};
+use saber::{Context, DataType, Result, Shape};
 
+use super::Source;
 use super::arena::Arena;
-use super::{Buffer, Check, Condition, Segment, Source, Step, Task};
-use crate::graph::{Bindings, Dim};
+use super::segment::{self, Listed, Segment, Task};
+use crate::graph::Bindings;
+
+pub(crate) type HostSegment = Segment<Arc<Kernel>>;
+type Step = segment::Step<Arc<Kernel>>;
 
 /// A segment with all sizes known.
 pub(crate) struct Binding {
-    /// The values of the segment's symbols.
-    pub(crate) key: Vec<Option<i64>>,
     /// The steps that read only sizes and constants. They run once, and write to `Place::Settled`.
     pub(crate) setup: Vec<BoundStep>,
     pub(crate) steps: Vec<BoundStep>,
@@ -34,8 +35,7 @@ pub(crate) struct BoundStep {
 }
 
 pub(crate) enum Action {
-    Write(DataType, Vec<i64>),
-    Iota,
+    Write(DataType, Listed),
     Kernel(cpu::Step),
 }
 
@@ -48,91 +48,21 @@ pub(crate) enum Place {
     Source(Source),
 }
 
-impl Segment {
-    /// Gives the steps their kernels, and a list of only those buffers that they touch.
-    pub(super) fn new(
-        drafts: Vec<Step<usize>>,
-        checks: Vec<Check>,
-        buffers: &[Buffer],
-        kernels: &[Arc<Kernel>],
-    ) -> Self {
-        let (mut segment, mut numbers) = (Self { checks, ..Self::default() }, HashMap::new());
-        for Step { task, mut inputs, mut output, origin } in drafts {
-            for layout in inputs.iter_mut().chain([&mut output]) {
-                layout.expressions().for_each(|dim| dim.collect_symbols(&mut segment.symbols));
-                layout.buffer = *numbers.entry(layout.buffer).or_insert_with(|| {
-                    segment.buffers.push(buffers[layout.buffer].clone());
-                    segment.buffers.len() - 1
-                });
-            }
-            let task = match task {
-                Task::Sizes(elements) => {
-                    elements.iter().for_each(|dim| dim.collect_symbols(&mut segment.symbols));
-                    Task::Sizes(elements)
-                }
-                Task::Iota => Task::Iota,
-                Task::Kernel(number) => Task::Kernel(kernels[number].clone()),
-            };
-            segment.steps.push(Step { task, inputs, output, origin });
-        }
-        let sizes = segment.buffers.iter().flat_map(|buffer| &buffer.dims);
-        sizes
-            .chain(segment.checks.iter().flat_map(|check| check.condition.expressions()))
-            .for_each(|dim| dim.collect_symbols(&mut segment.symbols));
-        segment
-    }
-
-    /// The data outside the arena that the steps read.
-    pub(super) fn sources(&self) -> Vec<Source> {
-        let read = self.steps.iter().flat_map(|step| {
-            let is_packed = |operand: usize| matches!(&step.task, Task::Kernel(kernel) if kernel.has_packed(operand));
-            step.inputs.iter().enumerate().filter(move |&(operand, _)| !is_packed(operand))
-        });
-        read.filter_map(|(_, layout)| self.buffers[layout.buffer].home).collect()
-    }
-
+impl HostSegment {
     /// Evaluates every size, fits the kernels to them, and places the values.
     pub(crate) fn bind(&self, bindings: &Bindings, threads: usize) -> Result<Binding> {
-        for check in &self.checks {
-            check.condition.verify(bindings).within(|| &check.origin)?;
-        }
-        let settled = self.settled();
-        let (setup, steps): (Vec<_>, Vec<_>) = self.steps.iter().partition(|step| settled[step.output.buffer]);
-        let mut placer = Placer {
-            segment: self,
-            bindings,
-            threads,
-            places: self.buffers.iter().map(|buffer| buffer.home.map(Place::Source)).collect(),
-            slots: Vec::new(),
-            scratch_bytes: 0,
-        };
+        let [setup, steps] = self.stages(bindings)?;
+        let places = self.buffers.iter().map(|buffer| buffer.home.map(Place::Source)).collect();
+        let mut placer = Placer { segment: self, bindings, threads, places, slots: Vec::new(), scratch_bytes: 0 };
         let ((setup, settled_bytes), (steps, arena_bytes)) = (placer.bind(&setup, true)?, placer.bind(&steps, false)?);
-        let key = self.symbols.iter().map(|&symbol| bindings.get(symbol)).collect();
-        Ok(Binding {
-            key,
-            setup,
-            steps,
-            slots: placer.slots,
-            arena_bytes,
-            settled_bytes,
-            scratch_bytes: placer.scratch_bytes,
-        })
-    }
-
-    /// For each buffer, whether sizes and constants alone decide its contents.
-    fn settled(&self) -> Vec<bool> {
-        let mut settled: Vec<_> =
-            self.buffers.iter().map(|buffer| matches!(buffer.home, None | Some(Source::Constant(_)))).collect();
-        for step in &self.steps {
-            settled[step.output.buffer] &= step.inputs.iter().all(|input| settled[input.buffer]);
-        }
-        settled
+        let Placer { slots, scratch_bytes, .. } = placer;
+        Ok(Binding { setup, steps, slots, arena_bytes, settled_bytes, scratch_bytes })
     }
 }
 
 /// Gives each buffer its place as the steps are bound.
 struct Placer<'a> {
-    segment: &'a Segment,
+    segment: &'a HostSegment,
     bindings: &'a Bindings,
     threads: usize,
     places: Vec<Option<Place>>,
@@ -150,12 +80,7 @@ impl Placer<'_> {
             let (parts, last) = (&steps[plan.links.clone()], steps[plan.links.end - 1]);
             let (buffer, origin) = (&self.segment.buffers[last.output.buffer], parts[0].origin.clone());
             let action = match &last.task {
-                Task::Sizes(elements) => elements
-                    .iter()
-                    .map(|dim| dim.evaluate(self.bindings))
-                    .collect::<Result<_>>()
-                    .map(|elements| Action::Write(buffer.dtype, elements)),
-                Task::Iota => Ok(Action::Iota),
+                Task::Table(table) => table.evaluate(self.bindings).map(|table| Action::Write(buffer.dtype, table)),
                 Task::Kernel(_) => plan.bind(&links, self.threads).map(Action::Kernel),
             };
             let (action, shape) = (action.within(|| &origin)?, self.bindings.shape(&buffer.dims).within(|| &origin)?);
@@ -186,9 +111,8 @@ impl Placer<'_> {
     /// The job of each step that has a kernel, and for each buffer the last step that touches it.
     fn links(&self, steps: &[&Step], is_setup: bool) -> Result<(Vec<Option<Link>>, Vec<usize>)> {
         let buffers = &self.segment.buffers;
-        let (mut last_use, mut writers) = (vec![0; buffers.len()], vec![(0, 0); buffers.len()]);
+        let (last_use, mut writers) = (self.segment.last_uses(steps), vec![(0, 0); buffers.len()]);
         for (position, step) in steps.iter().enumerate() {
-            step.inputs.iter().chain([&step.output]).for_each(|layout| last_use[layout.buffer] = position);
             writers[step.output.buffer] = (writers[step.output.buffer].0 + 1, position);
         }
         let only_writer = |buffer: usize| (writers[buffer].0 == 1).then_some(writers[buffer].1);
@@ -208,24 +132,5 @@ impl Placer<'_> {
             .map(|step| link(step).map_err(|error: saber::Error| error.within(&step.origin)))
             .collect::<Result<_>>()?;
         Ok((links, last_use))
-    }
-}
-
-impl Condition {
-    fn expressions(&self) -> Vec<&Dim> {
-        match self {
-            Self::Fits(difference, _) => vec![difference],
-            Self::Inside(span, size) => vec![&span.start, &span.size, size],
-        }
-    }
-
-    fn verify(&self, bindings: &Bindings) -> Result<()> {
-        match self {
-            Self::Fits(difference, _) if difference.evaluate(bindings)? == 0 => Ok(()),
-            Self::Fits(_, [from, to]) => {
-                bail!(Shape, "the shape {:?} does not fit {:?}", bindings.shape(from)?, bindings.shape(to)?)
-            }
-            Self::Inside(span, size) => span.check(size, bindings),
-        }
     }
 }
