@@ -1,7 +1,7 @@
 //! What a [`Net`](super::Net) holds, whatever its target: a runner, and the inputs that stay set.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use framework::execute::{Argument, Feed, Link, Runner, Slot};
 use framework::graph::Kernels;
@@ -44,6 +44,8 @@ pub(super) struct Session {
     /// The inputs that are not read where they lie, for the length of a call.
     staged: Vec<Option<Slot>>,
     has_outputs: bool,
+    /// How the last prediction ended on the device, once somebody has waited for that.
+    end: OnceLock<Result<()>>,
 }
 
 impl Session {
@@ -72,6 +74,7 @@ impl Session {
             given: vec![None; count],
             staged: vec![None; count],
             has_outputs: false,
+            end: OnceLock::new(),
         })
     }
 
@@ -89,7 +92,7 @@ impl Session {
     }
 
     pub fn predict(&mut self, inputs: &[(&str, Input<'_>)]) -> Result<()> {
-        self.has_outputs = false;
+        (self.has_outputs, self.end) = (false, OnceLock::new());
         self.given.fill(None);
         for (number, (name, _)) in inputs.iter().enumerate() {
             ensure!(
@@ -144,7 +147,10 @@ impl Session {
 
     /// Waits for the last prediction.
     pub fn wait(&self) -> Result<()> {
-        self.stream.as_ref().filter(|_| !self.waits).map_or(Ok(()), |stream| stream.finish())
+        self.stream
+            .as_ref()
+            .filter(|_| !self.waits)
+            .map_or(Ok(()), |stream| self.end.get_or_init(|| stream.finish()).clone())
     }
 
     pub fn output(&self, name: &str) -> Result<&Slot> {
@@ -182,6 +188,7 @@ impl Clone for Session {
             given: self.given.clone(),
             staged: self.staged.clone(),
             has_outputs: false,
+            end: OnceLock::new(),
         }
     }
 }

@@ -8,7 +8,7 @@ use saber::{Element, Result, device};
 use super::route::Route;
 use super::store::Store;
 use super::transfer::{byte_span, gather, stream_of, transfer};
-use super::{Accepts, Any, BorrowedMut, Home, Layout, Memory, MemoryMut, Tensor, TensorBase};
+use super::{Accepts, Any, BorrowedMut, Home, Layout, Memory, MemoryMut, Owned, Placement, Tensor, TensorBase};
 use crate::Target;
 
 /// The end of a queued copy. Any access to the tensor waits for it, so it may be dropped.
@@ -88,7 +88,7 @@ impl<D: Element, M: MemoryMut<Element = D>, T: Target, L: Layout> TensorBase<M, 
         L: Accepts<Source>,
     {
         let route = self.make_room_for(source)?;
-        self.receive(&route, source).map(drop)
+        self.receive(&route, source)?.wait()
     }
 
     /// Queues [`copy_from`](Self::copy_from). The source owns its storage, so a device can go on reading it.
@@ -142,8 +142,14 @@ impl<D: Element, M: MemoryMut<Element = D>, T: Target, L: Layout> TensorBase<M, 
         route: &Route,
         source: &TensorBase<impl Memory<Element = D>, impl Target, impl Layout>,
     ) -> Result<Event> {
-        transfer(route, (source.memory.read().locate()?, &source.placement), (self.memory.write()?, &self.placement))
-            .map(Event)
+        let copied = source.memory.read().locate().and_then(|elements| {
+            transfer(route, (elements, &source.placement), (self.memory.write()?, &self.placement))
+        });
+        // A whole tensor may have new memory of a device by now, with anything in it.
+        if let Some(owned) = self.memory.owned().filter(|_| copied.is_err() && self.placement.is_whole()) {
+            (*owned, self.placement) = (Owned::empty(owned.home), Placement::trusted(L::ORDER, L::ORDER.empty_shape()));
+        }
+        copied.map(Event)
     }
 }
 

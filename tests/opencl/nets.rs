@@ -195,6 +195,20 @@ fn clones_run_on_their_own_threads<R: RunType>() -> Result<()> {
 }
 
 #[test]
+fn the_arena_does_not_grow_with_depth() -> Result<()> {
+    let mut sketch = Sketch::default();
+    let mut x = sketch.input(DataType::F32, &[None, Some(64)]);
+    for _ in 0..40 {
+        let branches = ["Softmax", "LogSoftmax", "Hardmax"].map(|operator| sketch.op(operator, &[&x]));
+        x = sketch.op("Sum", &branches.each_ref().map(String::as_str));
+    }
+    sketch.output(&x);
+    let options = Options::new().memory_cap(16 * size_of::<[[f32; 64]; 100]>());
+    sketch::run_any(&mut Net::<OpenCl>::with_options(&retargeted(&sketch.graph)?, &options)?, &[noise(0, &[100, 64])])
+        .map(drop)
+}
+
+#[test]
 fn the_target_and_the_options_choose_the_device() -> Result<()> {
     let (graph, device) = (classifier()?, Device::first()?);
     let auto = |options: Options| {

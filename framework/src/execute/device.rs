@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::recent::Recent;
 use super::{Data, Link};
 use crate::graph::Bindings;
-use crate::plan::{DeviceAction, DeviceBinding, DeviceSegment, DeviceStep, Home, Key};
+use crate::plan::{DeviceAction, DeviceBinding, DeviceSegment, DeviceStep, Home, Key, best_fit};
 
 /// The blocks of a binding, by position. Those that are not needed at the moment are missing.
 type Blocks = Vec<Option<Block>>;
@@ -26,6 +26,10 @@ pub(super) struct Ready {
 pub(super) struct Arena(Vec<Block>);
 
 impl Arena {
+    fn take(&mut self, bytes: usize) -> Option<Block> {
+        best_fit(self.0.iter().map(Block::size), bytes).map(|position| self.0.swap_remove(position))
+    }
+
     pub(super) fn run(
         &mut self,
         segment: &DeviceSegment,
@@ -40,7 +44,7 @@ impl Arena {
         for (block, home) in blocks.iter_mut().zip(&binding.blocks) {
             *block = match home {
                 Home::Settled(_) => continue,
-                Home::Arena(bytes) => Some(Block::recycled(self.0.pop(), link.device, *bytes)?),
+                Home::Arena(bytes) => Some(Block::recycled(self.take(*bytes), link.device, *bytes)?),
                 Home::Read(source) => Some(data.get(*source).on_device(link)?.block),
                 Home::Written(slot, dtype, shape) => Some(
                     DeviceArray::recycled(data.slots[*slot].take_device_array(), link.device, *dtype, shape)?.block,
@@ -48,7 +52,7 @@ impl Arena {
             };
         }
         binding.steps.iter().try_for_each(|step| queue(step, &mut blocks, link).within(|| &step.origin))?;
-        for (block, home) in blocks.into_iter().zip(&binding.blocks).rev() {
+        for (block, home) in blocks.into_iter().zip(&binding.blocks) {
             match (block, home) {
                 (Some(block), Home::Arena(_)) => self.0.push(block),
                 (Some(block), Home::Written(slot, dtype, shape)) => {

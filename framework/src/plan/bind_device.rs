@@ -65,8 +65,10 @@ struct Placer<'a> {
     blocks: Vec<Home>,
     /// The block of each buffer that is alive.
     places: Vec<Option<usize>>,
-    /// The blocks of the arena that hold nothing, for each lane. One that another lane used would make a step wait.
+    /// The blocks of the arena that hold nothing, by the lane that writes them. Another lane's would make a step wait.
     free: Vec<Vec<usize>>,
+    /// That lane, for each buffer that has one of those blocks.
+    lenders: Vec<Option<usize>>,
 }
 
 impl DeviceSegment {
@@ -74,7 +76,14 @@ impl DeviceSegment {
     pub(crate) fn bind(&self, bindings: &Bindings, lanes: usize) -> Result<DeviceBinding> {
         let [setup, steps] = self.stages(bindings)?;
         let (places, free) = (vec![None; self.buffers.len()], vec![Vec::new(); lanes]);
-        let mut placer = Placer { segment: self, bindings, blocks: Vec::new(), places, free };
+        let mut placer = Placer {
+            segment: self,
+            bindings,
+            blocks: Vec::new(),
+            places,
+            free,
+            lenders: vec![None; self.buffers.len()],
+        };
         Ok(DeviceBinding {
             setup: placer.bind(&setup, true)?,
             steps: placer.bind(&steps, false)?,
@@ -105,8 +114,9 @@ impl Placer<'_> {
             bound.push(self.step(step, lane, is_setup).within(|| &step.origin)?);
             for layout in step.inputs.iter().chain([&step.output]).filter(|layout| last_use[layout.buffer] == position)
             {
-                let is_lent = |block: &mut usize| matches!(self.blocks[*block], Home::Arena(_));
-                self.free[lane].extend(self.places[layout.buffer].take_if(is_lent));
+                if let Some(lender) = self.lenders[layout.buffer].take() {
+                    self.free[lender].extend(self.places[layout.buffer].take());
+                }
             }
         }
         Ok(bound)
@@ -132,25 +142,30 @@ impl Placer<'_> {
         let output = self.places[step.output.buffer].unwrap_or_else(|| match buffer.home {
             Some(Source::Slot(slot)) => push(&mut self.blocks, Home::Written(slot, dtype, shape)),
             _ if is_setup => push(&mut self.blocks, Home::Settled(bytes)),
-            _ => self.take(bytes, lane),
+            _ => {
+                self.lenders[step.output.buffer] = Some(lane);
+                self.take(bytes, lane)
+            }
         });
         self.places[step.output.buffer] = Some(output);
         Ok(DeviceStep { action, lane, inputs, output, origin: step.origin.clone() })
     }
 
-    /// The smallest free block that fits, or else the largest, which grows.
+    /// A free block, which grows if it must.
     fn take(&mut self, bytes: usize, lane: usize) -> usize {
         let (free, blocks) = (&mut self.free[lane], &mut self.blocks);
-        let size = |position: usize| blocks[free[position]].bytes();
-        let Some(best) =
-            (0..free.len()).min_by_key(|&position| (size(position) < bytes, size(position).abs_diff(bytes)))
-        else {
+        let Some(best) = best_fit(free.iter().map(|&block| blocks[block].bytes()), bytes) else {
             return push(blocks, Home::Arena(bytes));
         };
         let block = free.swap_remove(best);
         blocks[block] = Home::Arena(bytes.max(blocks[block].bytes()));
         block
     }
+}
+
+/// The position of the smallest size that holds `bytes`, or else of the largest.
+pub(crate) fn best_fit(sizes: impl Iterator<Item = usize>, bytes: usize) -> Option<usize> {
+    sizes.enumerate().min_by_key(|&(_, size)| (size < bytes, size.abs_diff(bytes))).map(|(position, _)| position)
 }
 
 fn push(blocks: &mut Vec<Home>, home: Home) -> usize {

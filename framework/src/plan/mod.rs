@@ -17,7 +17,7 @@ use saber::cpu::Team;
 use saber::device::Device;
 use saber::{Result, ensure};
 
-pub(crate) use bind_device::{DeviceAction, DeviceBinding, DeviceSegment, DeviceStep, Home};
+pub(crate) use bind_device::{DeviceAction, DeviceBinding, DeviceSegment, DeviceStep, Home, best_fit};
 pub(crate) use bind_host::{Action, Binding, BoundStep, HostSegment, Place};
 pub(crate) use segment::Key;
 

@@ -50,9 +50,11 @@ impl Pool {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let mut spare = lock(&self.pool.spare);
         // SAFETY: the field is not used again.
-        spare.push(unsafe { ManuallyDrop::take(&mut self.buffer) });
+        let (mut spare, buffer) = (lock(&self.pool.spare), unsafe { ManuallyDrop::take(&mut self.buffer) });
+        // One that is too large to keep goes first, and leaves the others alone.
+        let position = if buffer.bytes > MOST_SPARE_BYTES { 0 } else { spare.len() };
+        spare.insert(position, buffer);
         self.pool.keep_at_most(&mut spare, MOST_SPARE_BYTES);
     }
 }

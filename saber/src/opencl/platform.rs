@@ -97,7 +97,9 @@ pub fn open_with(index: usize, settings: &Settings) -> Result<Device> {
     let (id, info) = (found.id, found.info.clone());
     let abilities = Abilities {
         has_doubles: ask!(id, Extensions).contains("cl_khr_fp64"),
-        rounds_division: ask!(id, SingleFpConfig).contains(DeviceFpConfig::CORRECTLY_ROUNDED_DIVIDE_SQRT),
+        // Mobile GPUs often lack it, so a test of their tuning does without.
+        rounds_division: settings.kind != Some(Kind::Mobile)
+            && ask!(id, SingleFpConfig).contains(DeviceFpConfig::CORRECTLY_ROUNDED_DIVIDE_SQRT),
         largest_buffer: ask!(id, MaxMemAllocSize).min(settings.largest_buffer.unwrap_or(u64::MAX)),
         local_bytes: ask!(id, LocalMemSize),
         argument_bytes: ask!(id, MaxParameterSize),

@@ -44,7 +44,11 @@ impl Programs {
 impl Context {
     pub(super) fn entries(&self, source: &Source) -> Built {
         let built = lock(&self.programs.built).entry(source.text.clone()).or_default().clone();
-        built.get_or_init(|| self.load_or_compile(source)).clone()
+        // A failure may pass, as a lack of memory does.
+        built
+            .get_or_init(|| self.load_or_compile(source))
+            .clone()
+            .inspect_err(|_| drop(lock(&self.programs.built).remove(&source.text)))
     }
 
     fn load_or_compile(&self, source: &Source) -> Built {

@@ -206,6 +206,18 @@ fn every_function_of_integers() {
 }
 
 #[test]
+fn quotients_are_exact_and_casts_round_once_or_wrap() {
+    use DataType::{F16, F32, F64, I32, U64};
+    trials(4, |trial| {
+        let edges = [2049.0000001, 1e30, -1e30, 1.5e19, -1.5e19, 3e38, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, 0.0];
+        let [from, to] = [[F64, F16], [F32, F32], [F32, I32], [F64, U64]][trial.seed as usize];
+        let x = trial.operand(from, &[300], |rng| edges.get(rng.usize(..20)).copied().unwrap_or(99.0 * rng.f64()));
+        let y = trial.operand(from, &[300], |rng| if rng.bool() { 1.0 } else { rng.f64() + 1.0 });
+        trial.check(&Primitive::Map(Expr::new(&[from; 2], |x| (x[0] / x[1]).cast(to))), &[x, y], &[300], 0.0);
+    });
+}
+
+#[test]
 fn every_function_of_floats() {
     use Unary::*;
     let functions = [

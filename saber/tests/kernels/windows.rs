@@ -128,8 +128,11 @@ fn pools() {
         let kernel = trial.shape(rank, 4);
         let (window, input, output) = window(trial, kernel, 3, 9, ceil);
         let leading = [trial.rng.usize(1..=2), trial.rng.usize(1..80)];
-        let x = trial.floats(&[&leading, &input[..]].concat());
-        let pooling = trial.pick(&[Pooling::Max, Pooling::Sum, Pooling::Mean, Pooling::PaddedMean]);
+        let (shape, is_short) = ([&leading, &input[..]].concat(), trial.seed % 50 == 2);
+        let x =
+            if is_short { trial.operand(DataType::I8, &shape, |rng| rng.i8(..).into()) } else { trial.floats(&shape) };
+        let pooling = trial
+            .pick(&[Pooling::Max, Pooling::Sum, Pooling::Mean, Pooling::PaddedMean][..if is_short { 1 } else { 4 }]);
         trial.check(&Primitive::Pool { window, pooling }, &[x], &[&leading, &output[..]].concat(), 1e-6);
     });
 }

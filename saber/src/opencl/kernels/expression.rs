@@ -48,7 +48,7 @@ pub(super) fn print(expr: &Expr, arguments: &[DataType]) -> String {
     let parameters: String = arguments.iter().enumerate().map(|(i, dtype)| format!(", {dtype:?}_value x{i}")).collect();
     let (result, of) = (expr.result(), |id: TermId| expr.terms()[id].1);
     let mut text = format!("INLINE {:?}_value expression(bool is_live STATUS{parameters}) {{\n", of(result));
-    text += "#pragma OPENCL FP_CONTRACT OFF\n";
+    text += "#pragma OPENCL FP_CONTRACT OFF\n    ushort bits;\n";
     for (id, &(term, dtype)) in expr.terms().iter().enumerate() {
         if let Term::Binary(function, a, b) = term
             && may_divide_by_zero(expr, id)
@@ -85,8 +85,8 @@ fn wrapped(value: &str, dtype: DataType) -> String {
 
 fn cast(x: &str, from: DataType, to: DataType) -> String {
     match to {
-        DataType::U64 if from.is_float() => format!("{x} < 0 ? (ulong)convert_long_sat({x}) : convert_ulong_sat({x})"),
-        _ if to.is_integer() && from.is_float() => wrapped(&format!("convert_long_sat({x})"), to),
+        DataType::F16 if from == DataType::F64 => format!("HALF_OF_DOUBLE({x}, bits)"),
+        _ if to.is_integer() && from.is_float() => wrapped(&format!("LOW_BITS({x})"), to),
         _ => wrapped(x, to),
     }
 }
@@ -117,7 +117,7 @@ fn integer_unary(function: Unary, x: &str, dtype: DataType) -> String {
         Unary::Not if dtype == DataType::Bool => format!("!{x}"),
         Unary::Not => format!("~{x}"),
         Unary::Neg => format!("-({}){x}", unsigned(dtype)),
-        Unary::Abs => format!("{x} < 0 ? -({}){x} : {x}", unsigned(dtype)),
+        Unary::Abs => format!("abs({x})"),
         Unary::Sign => format!("({x} > 0) - ({x} < 0)"),
         _ => x.into(),
     }
@@ -143,12 +143,13 @@ fn binary(function: Binary, a: &str, b: &str, dtype: DataType) -> String {
         Binary::And => arithmetic('&'),
         Binary::Or => arithmetic('|'),
         Binary::Xor => arithmetic('^'),
-        Binary::Div if is_float => arithmetic('/'),
+        Binary::Div if dtype == DataType::F64 => arithmetic('/'),
+        Binary::Div if is_float => format!("divide({a}, {b})"),
         Binary::Rem if is_float => format!("fmod({a}, {b})"),
         Binary::Pow if is_float => format!("pow({a}, ({dtype:?}_value){b})"),
         Binary::Div => wrapped(&format!("{b} == 0 || {negates} ? -({wide}){a} : ({wide})({a} / {b})"), dtype),
         Binary::Rem => wrapped(&format!("{b} == 0 || {negates} ? 0 : {a} % {b}"), dtype),
-        Binary::Pow => wrapped(&format!("integer_power({a}, {b}, {b} < 0)"), dtype),
+        Binary::Pow => wrapped(&format!("integer_power({a}, abs({b}), {b} < 0)"), dtype),
         Binary::Shl => wrapped(&format!("{shifts_out} ? 0 : ({wide}){a} << {b}"), dtype),
         Binary::Shr => wrapped(&format!("{shifts_out} ? -({a} < 0) : {a} >> {b}"), dtype),
     }

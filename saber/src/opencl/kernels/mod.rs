@@ -20,7 +20,7 @@ pub(super) use step::{Bound, Launch, bytes_of};
 use super::Context;
 use super::platform::Abilities;
 use crate::device::{Backend, Block, DeviceArray, Kernel, Operand, Step};
-use crate::{Array, DataType, Geometry, Primitive, Reduction, Result, ensure};
+use crate::{Array, DataType, Geometry, Pooling, Primitive, Reduction, Result, ensure};
 use pack::Packer;
 
 /// The kernels of one primitive.
@@ -57,6 +57,8 @@ pub(super) fn supports(abilities: &Abilities, primitive: &Primitive, operands: &
         Primitive::Cumulate { function, .. } | Primitive::Scatter { combine: Some(function), .. } => {
             !function.compares() && computable(main) && prints(&expression::of_two(*function, main))
         }
+        // Floats hold short integers exactly.
+        Primitive::Pool { pooling: Pooling::Max, .. } if main.is_integer() => main.size() <= 2,
         Primitive::Pool { .. } | Primitive::Softmax { .. } => is_single(main),
         Primitive::MatMul { epilogue: expr }
         | Primitive::Conv { epilogue: expr, .. }

@@ -57,6 +57,8 @@ impl Product {
             conv.as_ref().filter(|(window, _)| is_padded(window)).map_or(0, |(window, _)| window.kernel.len());
         let mut draft = request.draft(2 + image_axes);
         draft.inputs[1] = DataType::F32;
+        // No walk of a convolution has the axis of the channels.
+        draft.frame.axes -= usize::from(conv.is_some());
         let draft = draft
             .epilogue(epilogue)
             .define("PANEL", panel)

@@ -8,7 +8,7 @@ use crate::device::Operand;
 use crate::opencl::Context;
 use crate::opencl::programs::Source;
 use crate::opencl::tuning::{Kind, LEAST_GROUP, Tile, Tuning};
-use crate::{DataType, Expr, Primitive, Result, ensure};
+use crate::{DataType, Expr, Primitive, Result, bail};
 
 /// A primitive to build code for.
 pub(super) struct Request<'a> {
@@ -104,7 +104,7 @@ impl Draft {
         draft.define("STAGED_STEPS", staged_steps).entry(text, tile.items())
     }
 
-    fn source(self, tuning: &Tuning) -> Source {
+    fn source(self, tuning: &Tuning, rounds_division: bool) -> Source {
         let list = |first: usize| {
             let inputs = self.inputs.iter().enumerate().skip(first);
             inputs.map(|(number, dtype)| format!(" X({number}, {dtype:?})")).collect::<String>()
@@ -121,14 +121,20 @@ impl Draft {
             .define("VECTOR", tuning.vector)
             .flag("IS_GPU", tuning.is_gpu())
             .flag("ALIGNS_VECTORS", tuning.kind == Kind::Desktop)
+            .flag("ROUNDS_DIVISION", rounds_division)
             .flag("CAN_FAIL", self.can_fail)
             .define("TYPES(X)", types)
             .define("INPUTS(X)", list(0))
             .define("EXTRAS(X)", list(self.first_extra))
             .define("MAIN", format_args!("{:?}", self.inputs.first().unwrap_or(&self.result)))
             .define("RESULT", format_args!("{:?}", self.result));
-        let shared =
-            [include_str!("cl/places.cl"), include_str!("cl/types.cl"), include_str!("cl/buffers.cl")].concat();
+        let shared = [
+            include_str!("cl/places.cl"),
+            include_str!("cl/types.cl"),
+            include_str!("cl/buffers.cl"),
+            include_str!("cl/arithmetic.cl"),
+        ]
+        .concat();
         Source {
             name: self.name,
             text: header.body + &shared + &self.body,
@@ -144,16 +150,15 @@ impl Context {
     pub(super) fn compile(&self, write: impl Fn(&Tuning) -> Draft) -> Result<(Vec<Entry>, Tuning)> {
         let mut tuning = self.tuning;
         loop {
-            let source = write(&tuning).source(&tuning);
-            if let Some(entries) = self.entries(&source)? {
-                return Ok((entries, tuning));
-            }
+            let source = write(&tuning).source(&tuning, self.abilities.rounds_division);
             let (device, kernel) = (&self.info.name, source.name);
-            ensure!(
-                tuning.group > LEAST_GROUP,
-                Device,
-                "{device} cannot run the {kernel} kernel in groups of {LEAST_GROUP}"
-            );
+            match self.entries(&source) {
+                Ok(Some(entries)) => return Ok((entries, tuning)),
+                // Some drivers refuse a group's size or its local memory by failing the build.
+                _ if tuning.group > LEAST_GROUP => {}
+                Ok(None) => bail!(Device, "{device} cannot run the {kernel} kernel in groups of {LEAST_GROUP}"),
+                Err(error) => return Err(error),
+            }
             tuning.group /= 2;
         }
     }

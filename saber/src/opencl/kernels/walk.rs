@@ -19,16 +19,16 @@ pub(super) fn most_axes(operands: &[Operand]) -> usize {
     operands.iter().map(|operand| operand.sizes.len()).fold(LEAST_AXES, usize::max)
 }
 
-/// No kernel has more than three walks, three axes and three sets of places.
+/// A bound on the bytes of a kernel's arguments: its buffers, its walks, and five more axes' worth.
 pub(super) fn most_argument_bytes(primitive: &Primitive, operands: &[Operand]) -> usize {
-    let (walks, coordinates) = match primitive {
-        Primitive::Conv { window, .. } | Primitive::Pool { window, .. } => (3, 2 + window.kernel.len()),
-        Primitive::MatMul { .. } => (3, 2),
-        Primitive::Map(_) => (1, 1),
-        _ => (2, 3),
+    let axes = most_axes(operands);
+    let (walked, coordinates) = match primitive {
+        Primitive::Conv { window, .. } | Primitive::Pool { window, .. } => (3 * (axes - 1), 2 + window.kernel.len()),
+        Primitive::MatMul { .. } => (3 * axes, 2),
+        Primitive::Map(_) => (axes, 1),
+        _ => (2 * axes, 3),
     };
-    let axis = 4 * (3 + operands.len() + 1 + coordinates);
-    walks * (8 + most_axes(operands) * axis) + 5 * axis + 8 * (operands.len() + 2)
+    (walked + 5) * 4 * (3 + operands.len() + 1 + coordinates) + 8 * (operands.len() + 4)
 }
 
 #[derive(Clone, Debug)]

@@ -3,9 +3,9 @@
 use super::pack::{Order, Packer};
 use super::source::Request;
 use super::walk::{Axis, Frame, Places, axes_of, count, starts};
-use super::{Entry, Launch, Routine};
+use super::{Entry, Launch, Routine, expression};
 use crate::device::Operand;
-use crate::{DataType, Expr, Geometry, Pooling, Primitive, Result, Window};
+use crate::{Binary, DataType, Expr, Geometry, Pooling, Primitive, Result, Window, plain};
 
 /// The pixels of one item. More share more of their loads, and leave fewer items.
 const PIXELS: usize = 4;
@@ -83,11 +83,13 @@ impl Sliding {
         let mut draft = request.draft(2 + window.kernel.len());
         let pooling = if let Primitive::Pool { pooling, .. } = request.primitive { Some(*pooling) } else { None };
         let (identity, accumulate) = match pooling {
-            Some(Pooling::Max) => ("-INFINITY", "(x > total || x != x ? x : total)"),
-            Some(_) => ("0.0f", "(total + x)"),
+            Some(Pooling::Max) => {
+                (plain::extreme_of_nothing(request.result_type, Binary::Max), "(x > total || x != x ? x : total)")
+            }
+            Some(_) => (0.into(), "(total + x)"),
             None => {
                 draft.inputs[1] = DataType::F32;
-                ("0.0f", "(total + x * weight)")
+                (0.into(), "(total + x * weight)")
             }
         };
         let draft = draft
@@ -95,7 +97,7 @@ impl Sliding {
             .define("PIXELS", pixels)
             .define("WIDTH", width)
             .define("STRIDE", stride)
-            .define("IDENTITY", identity)
+            .define("IDENTITY", expression::constant(identity, DataType::F32))
             .define("ACCUMULATE(total, x, weight)", accumulate)
             .flag("IS_DEPTHWISE", pooling.is_none())
             .flag("IS_MEAN", matches!(pooling, Some(Pooling::Mean | Pooling::PaddedMean)))

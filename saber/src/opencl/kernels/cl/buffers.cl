@@ -20,11 +20,3 @@ INLINE void fail(long index, int size STATUS) {
 #define ENTRY_BUFFERS INPUTS(ENTRY_INPUT) global result_stored *restrict out STATUS
 #define BUFFERS INPUTS(INPUT) global result_stored *out STATUS
 #define PASS_BUFFERS INPUTS(PASS_INPUT) out PASS_STATUS
-
-// The low 64 bits of a power. Only 1 and -1 have an inverse that is not rounded to zero.
-INLINE ulong integer_power(ulong base, ulong exponent, bool inverts) {
-    ulong power = !inverts || base == 1 || base == ULONG_MAX;
-    for (exponent = inverts ? -exponent : exponent; exponent != 0; exponent >>= 1, base *= base)
-        if (exponent & 1) power *= base;
-    return power;
-}
