@@ -43,5 +43,9 @@ struct TensorManual;
 struct ModelManual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/gpu.md")]
+struct GpuManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
