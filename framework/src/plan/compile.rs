@@ -46,6 +46,9 @@ pub(super) struct Compiler<'a> {
     /// That of the last step, or of the next once it is known.
     side: Side,
     layouts: HashMap<Value, Layout>,
+    uses: Vec<usize>,
+    /// The segment and the step that compute a value, and whether it could write a part along an outer and the inner axis.
+    writers: HashMap<Value, (usize, usize, [bool; 2])>,
     /// Each buffer, and the segment that writes it, if one does.
     pub buffers: Vec<(Buffer, Option<usize>)>,
     pub stages: Vec<Draft>,
@@ -70,6 +73,8 @@ impl Program {
                 .collect(),
             side: if machine.device.is_some() { Side::Device } else { Side::Host },
             layouts: HashMap::new(),
+            uses: graph.uses(),
+            writers: HashMap::new(),
             buffers: Vec::new(),
             stages: Vec::new(),
             requests: HashMap::new(),
@@ -153,12 +158,12 @@ impl Compiler<'_> {
             Op::Concat(axis) => {
                 let whole = self.allocate_for_copies(dtype, dims, self.order_for(result, &operands));
                 let mut start = Dim::from(0);
-                for part in &operands {
+                for (part, value) in operands.iter().zip(inputs) {
                     for other in (0..dims.len()).filter(|other| other != axis) {
                         self.check(&part.dims[other] - &dims[other], &part.dims, dims);
                     }
                     let starts = (0..dims.len()).map(|i| if i == *axis { start.clone() } else { 0.into() });
-                    self.copy(part, whole.region(starts, &part.dims));
+                    self.place(*value, part, whole.region(starts, &part.dims), *axis);
                     start = start + &part.dims[*axis];
                 }
                 whole
@@ -176,7 +181,11 @@ impl Compiler<'_> {
                 let followed = if primitive.main_operands() == 0 { &operands } else { &operands[..1] };
                 let order = cpu::result_order(primitive, self.order_for(result, followed));
                 let task = self.kernel(primitive.clone(), &operands);
-                self.produce(task, operands, dtype, dims, order)
+                let output = self.produce(task, operands, dtype, dims, order);
+                let (stage, steps, _) = self.open_segment();
+                let writer = (stage, steps.len() - 1, [false, true].map(|inner| cpu::writes_parts(primitive, inner)));
+                self.writers.insert(result, writer);
+                output
             }
         })
     }
@@ -302,6 +311,18 @@ impl Compiler<'_> {
         let inputs = vec![from.clone()];
         let task = self.kernel(Primitive::Map(Expr::identity(self.buffers[from.buffer].0.dtype)), &inputs);
         self.step(task, inputs, to);
+    }
+
+    /// Puts a value into its region of a join along `axis`. If nothing else reads it, its own step writes it there.
+    fn place(&mut self, value: Value, part: &Layout, region: Layout, axis: usize) {
+        let is_innermost = region.order.last() == Some(&axis);
+        // A step that writes single elements far apart is slower than a copy.
+        let fits = self.uses[value.0] == 1 && part.order == region.order && !(is_innermost && part.dims[axis].is(1));
+        let writer = self.writers.get(&value).copied().filter(|writer| fits && writer.2[usize::from(is_innermost)]);
+        match (writer, self.open_segment()) {
+            (Some((stage, step, _)), (current, steps, _)) if stage == current => steps[step].output = region,
+            _ => self.copy(part, region),
+        }
     }
 
     /// A new buffer with the elements of `from`, in row-major order.

@@ -12,7 +12,9 @@ use super::vector::*;
 use crate::{Expr, Primitive, Result, Window};
 
 /// The neighbouring pixels whose sums stay in registers, and share the loads of weights and inputs.
-const PIXELS: usize = 8;
+const PIXELS: usize = 7;
+/// The lines that are taken together, column by column, so that the inputs which they share stay in the first-level cache.
+const BAND: usize = 4;
 
 /// Whether `primitive` is such a convolution, with weights of this shape.
 pub(super) fn applies(primitive: &Primitive, weights: &[usize]) -> bool {
@@ -26,7 +28,7 @@ struct Depthwise {
     weights: Option<Arc<Weights>>,
     given: usize,
     epilogue: Epilogue,
-    /// Over all tiles of all lines.
+    /// Over all whole tiles of all lines. The last of a line also takes what is left.
     split: Split,
 }
 
@@ -42,7 +44,7 @@ pub(super) fn bind(
     }
     let epilogue = Epilogue::new(problem, epilogue, 2, (&problem.result.shape, &innermost(rank, 1)), true)?;
     let cycles = (problem.result.count() / 16).saturating_mul(plane.y.kernel * plane.x.kernel + epilogue.cost());
-    let split = Split::new(plane.lines * plane.x.output.div_ceil(PIXELS), cycles, problem.threads);
+    let split = Split::new(plane.lines * (plane.x.output / PIXELS).max(1), cycles, problem.threads);
     Ok(Box::new(Depthwise {
         isa: problem.isa,
         plane,
@@ -68,34 +70,16 @@ struct Tile {
 
 impl Routine for Depthwise {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        let Plane { ref y, ref x, channels, .. } = self.plane;
-        let tiles = x.output.div_ceil(PIXELS);
+        let (x, tiles) = (&self.plane.x, (self.plane.x.output / PIXELS).max(1));
         self.split.run(team, |mut units, _| {
-            let weights = self.weights.as_ref().map_or_else(|| memory.floats(1).wrapping_add(self.given), |packed| packed.start());
             while !units.is_empty() {
                 let (line, first) = (units.start / tiles, units.start % tiles);
                 let count = units.len().min(tiles - first);
-                let ((row, corner), pixel) = (self.plane.locate(line), |column: usize| line * x.output + column);
-                let result = |column: usize| memory.output().wrapping_add(self.plane.result + pixel(column) * channels);
-                let columns = first * PIXELS..x.output.min((first + count) * PIXELS);
-                // SAFETY: the tiles lie inside the result, and belong to this task alone.
-                unsafe {
-                    dispatch!(self.isa, simd => for column in columns.clone().step_by(PIXELS) {
-                        let input = memory.floats(0).wrapping_offset(corner + (column * x.stride) as isize * x.pitch);
-                        let (fused, pixels) = (self.epilogue.fused(memory, pixel(column), 0), PIXELS.min(x.output - column));
-                        let tile = Tile { input, weights, result: result(column), fused, taps: y.taps(row), column, pixels };
-                        match (x.kernel, x.stride, x.dilation) {
-                            (3, 1, 1) => self.tile::<_, 3, 1>(simd, &tile),
-                            (3, 2, 1) => self.tile::<_, 3, 2>(simd, &tile),
-                            (5, 1, 1) => self.tile::<_, 5, 1>(simd, &tile),
-                            (5, 2, 1) => self.tile::<_, 5, 2>(simd, &tile),
-                            (7, 1, 1) => self.tile::<_, 7, 1>(simd, &tile),
-                            _ => self.tile::<_, 1, 1>(simd, &tile),
-                        }
-                    });
-                    self.epilogue.finish(memory, (result(columns.start), channels), pixel(columns.start)..pixel(columns.end), 0..channels);
-                }
-                units.start += count;
+                let lines = line..line + if count == tiles { BAND.min(units.len() / tiles) } else { 1 };
+                let columns = first * PIXELS..if first + count == tiles { x.output } else { (first + count) * PIXELS };
+                units.start += count * lines.len();
+                // SAFETY: the pixels lie inside the result, and belong to this task alone.
+                unsafe { self.band(memory, lines, columns) };
             }
         });
         Ok(())
@@ -103,65 +87,121 @@ impl Routine for Depthwise {
 }
 
 impl Depthwise {
-    /// The last vector of channels overlaps the one before it, which is quicker than a partial one.
-    #[inline(always)]
-    unsafe fn tile<S: Lanes, const WIDTH: usize, const STRIDE: usize>(&self, simd: S, tile: &Tile) {
-        let channels = self.plane.channels;
-        // SAFETY: the caller's promise; the channels lie inside the tile.
-        unsafe {
-            let Some(last) = channels.checked_sub(S::LANES) else {
-                return self.vector::<S, WIDTH, STRIDE>(simd, tile, 0, channels);
-            };
-            for channel in (0..channels).step_by(S::LANES) {
-                self.vector::<S, WIDTH, STRIDE>(simd, tile, channel.min(last), S::LANES);
+    /// Several lines must be whole ones.
+    unsafe fn band(&self, memory: &Memory<'_>, lines: Range<usize>, columns: Range<usize>) {
+        let Plane { ref y, ref x, channels, result_pitch, .. } = self.plane;
+        let weights =
+            self.weights.as_ref().map_or_else(|| memory.floats(1).wrapping_add(self.given), |packed| packed.start());
+        let result = |pixel: usize| memory.output().wrapping_add(self.plane.result + pixel * result_pitch);
+        let is_regular = x.dilation == 1 && x.output >= PIXELS && x.pads.iter().all(|&pad| pad <= x.kernel / 2);
+        let mut located = [(0, 0); BAND];
+        located.iter_mut().zip(lines.clone()).for_each(|(slot, line)| *slot = self.plane.locate(line));
+        for column in columns.clone().step_by(PIXELS) {
+            // The last tile overlaps the one before it, which is quicker than a partial one.
+            let (column, pixels) = (column.min(x.output.saturating_sub(PIXELS)), PIXELS.min(x.output));
+            for (line, (row, corner)) in lines.clone().zip(located) {
+                let (input, pixel) = (
+                    memory.floats(0).wrapping_offset(corner + (column * x.stride) as isize * x.pitch),
+                    line * x.output + column,
+                );
+                let fused = self.epilogue.fused(memory, pixel, 0);
+                let tile = Tile { input, weights, result: result(pixel), fused, taps: y.taps(row), column, pixels };
+                // SAFETY: the caller's promise.
+                dispatch!(self.isa, simd => unsafe {
+                    match (x.kernel, x.stride) {
+                        _ if !is_regular || channels < simd.lanes() => self.tile::<_, 1, 1>(simd, &tile),
+                        (3, 1) => self.tile::<_, 3, 1>(simd, &tile),
+                        (3, 2) => self.tile::<_, 3, 2>(simd, &tile),
+                        (5, 1) => self.tile::<_, 5, 1>(simd, &tile),
+                        (5, 2) => self.tile::<_, 5, 2>(simd, &tile),
+                        (7, 1) => self.tile::<_, 7, 1>(simd, &tile),
+                        _ => self.tile::<_, 1, 1>(simd, &tile),
+                    }
+                });
             }
         }
+        let pixels = lines.start * x.output + columns.start..(lines.end - 1) * x.output + columns.end;
+        // SAFETY: the caller's promise.
+        unsafe { self.epilogue.finish(memory, (result(pixels.start), result_pitch), pixels, 0..channels) };
     }
 
-    /// Computes `count` channels of a tile.
-    ///
-    /// Takes `WIDTH` taps of a kernel's row at a time, for windows that are `STRIDE` apart, so that each input is loaded
-    /// once. A `WIDTH` of 1 serves any kernel and stride.
-    #[inline(always)]
-    unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
-        &self,
-        simd: S,
-        tile: &Tile,
-        channel: usize,
-        count: usize,
-    ) {
-        let Plane { y, x, channels, .. } = self.plane;
-        let spacing = if WIDTH == 1 { x.stride } else { 1 };
-        let inside = |kx: usize| x.inside(x.origin(tile.column) + (kx * x.dilation) as isize, spacing);
-        let (pitch, first) = (spacing as isize * x.pitch, inside(0));
-        // SAFETY: only inputs inside the image are read, and only pixels of the tile written.
-        unsafe {
-            let mut sums = [tile.fused.bias(simd, channel, count); PIXELS];
-            for ky in tile.taps.clone() {
-                for kx in 0..if WIDTH == 1 { x.kernel } else { 1 } {
-                    let mut weights = [simd.splat(0.0); WIDTH];
-                    for (k, weight) in weights.iter_mut().enumerate() {
-                        *weight =
-                            simd.load_first(tile.weights.add((ky * x.kernel + kx + k) * channels + channel), count);
-                    }
-                    let from = tile
-                        .input
-                        .wrapping_offset((ky * y.dilation) as isize * y.pitch + (kx * x.dilation) as isize * x.pitch);
-                    let (from, inside) = (from.wrapping_add(channel), if WIDTH == 1 { inside(kx) } else { first });
-                    unrolled!(i < (PIXELS - 1) * STRIDE + WIDTH => if inside >> i & 1 == 1 {
-                        let input = simd.load_first(from.wrapping_offset(i as isize * pitch), count);
-                        for k in 0..WIDTH {
-                            if i >= k && (i - k).is_multiple_of(STRIDE) && (i - k) / STRIDE < PIXELS {
-                                sums[(i - k) / STRIDE] = input.mul_add(weights[k], sums[(i - k) / STRIDE]);
-                            }
+    /// Each shape of window is a function of its own, so that nothing else competes for its registers.
+    /// The last vector of channels overlaps the one before it.
+    #[inline(never)]
+    unsafe fn tile<S: Lanes, const WIDTH: usize, const STRIDE: usize>(&self, simd: S, tile: &Tile) {
+        let (plane, tile) = (self.plane, Tile { taps: tile.taps.clone(), ..*tile });
+        // SAFETY: the caller's promise; the channels lie inside the tile.
+        simd.vectorize(
+            #[inline(always)]
+            || unsafe {
+                match plane.channels.checked_sub(S::LANES) {
+                    Some(last) => {
+                        for channel in (0..plane.channels).step_by(S::LANES) {
+                            vector::<S, WIDTH, STRIDE>(simd, &plane, &tile, channel.min(last), S::LANES);
                         }
-                    });
+                    }
+                    None if WIDTH == 1 => vector::<S, 1, 1>(simd, &plane, &tile, 0, plane.channels),
+                    None => unreachable!("few channels take the general form"),
                 }
+            },
+        );
+    }
+}
+
+/// Computes `count` channels of a tile.
+///
+/// Takes `WIDTH` taps of a kernel's row at a time, for windows that are `STRIDE` apart, so that each input is loaded once.
+/// The tile must then be whole, and the padding at most half a window. A `WIDTH` of 1 serves any window and tile.
+#[inline(always)]
+unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
+    simd: S,
+    plane: &Plane,
+    tile: &Tile,
+    channel: usize,
+    count: usize,
+) {
+    let Plane { y, x, channels, result_pitch, .. } = *plane;
+    let (spacing, pixels) = if WIDTH == 1 { (x.stride, tile.pixels) } else { (1, PIXELS) };
+    let inside = |kx: usize| x.inside(x.origin(tile.column) + (kx * x.dilation) as isize, spacing);
+    let (pitch, first) = (spacing as isize * x.pitch, inside(0));
+    // SAFETY: only inputs inside the image are read, and only pixels of the tile written.
+    unsafe {
+        let mut sums = [tile.fused.bias(simd, channel, count); PIXELS];
+        for ky in tile.taps.clone() {
+            for kx in 0..if WIDTH == 1 { x.kernel } else { 1 } {
+                let mut weights = [simd.splat(0.0); WIDTH];
+                for (k, weight) in weights.iter_mut().enumerate() {
+                    *weight = simd.load_first(tile.weights.add((ky * x.kernel + kx + k) * channels + channel), count);
+                }
+                let from = tile
+                    .input
+                    .wrapping_offset((ky * y.dilation) as isize * y.pitch + (kx * x.dilation) as isize * x.pitch);
+                let (from, inside) = (from.wrapping_add(channel), if WIDTH == 1 { inside(kx) } else { first });
+                let is_surely_inside =
+                    |i: usize| WIDTH > 1 && (WIDTH / 2..=(PIXELS - 1) * STRIDE + WIDTH / 2).contains(&i);
+                unrolled!(i < (PIXELS - 1) * STRIDE + WIDTH => if is_surely_inside(i) || inside >> i & 1 == 1 {
+                    let input = simd.load_first(from.wrapping_offset(i as isize * pitch), count);
+                    for k in 0..WIDTH {
+                        if i >= k && (i - k).is_multiple_of(STRIDE) && (i - k) / STRIDE < PIXELS {
+                            sums[(i - k) / STRIDE] = input.mul_add(weights[k], sums[(i - k) / STRIDE]);
+                        }
+                    }
+                });
             }
-            unrolled!(pixel < PIXELS => if pixel < tile.pixels {
-                let value = tile.fused.end(simd, sums[pixel % PIXELS], pixel, channel, count);
-                simd.store_first(tile.result.add(pixel * channels + channel), count, value);
+        }
+        // One test for the whole tile, and not one for each sum.
+        if tile.fused.residual.is_some() {
+            unrolled!(pixel < PIXELS => if pixel < pixels {
+                sums[pixel % PIXELS] = Fused { clamp: None, ..tile.fused }.end(simd, sums[pixel % PIXELS], pixel, channel, count);
             });
         }
+        if let Some(bounds) = tile.fused.clamp {
+            for sum in &mut sums {
+                *sum = math::clamp(simd, *sum, bounds);
+            }
+        }
+        unrolled!(pixel < PIXELS => if pixel < pixels {
+            simd.store_first(tile.result.add(pixel * result_pitch + channel), count, sums[pixel % PIXELS]);
+        });
     }
 }

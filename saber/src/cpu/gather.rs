@@ -1,5 +1,7 @@
 //! Gathers of any element type, a contiguous run at a time.
 
+use std::mem::MaybeUninit;
+
 use super::Team;
 use super::problem::{Memory, Problem, Routine, Split, pieces};
 use super::rows::{Rows, memory_order};
@@ -64,18 +66,39 @@ pub(super) fn bind(problem: &mut Problem, axes: &[usize]) -> Result<Box<dyn Rout
 
 impl Gather {
     unsafe fn copy(&self, memory: &Memory<'_>, runs: std::ops::Range<usize>) -> Result<()> {
-        let mut sources = [0; BATCH];
-        sources.iter_mut().zip(self.data.positions(runs.clone())).for_each(|(source, position)| *source = position);
+        let mut lists = [[MaybeUninit::uninit(); BATCH]; 2];
+        let [sources, targets] = &mut lists;
+        let sources = self.data.list(runs.clone(), sources);
         for (Index { rows, dtype, axis }, &start) in self.indices.iter().zip(&memory.operands[1..]) {
-            for (source, position) in sources.iter_mut().zip(rows.positions(runs.clone())) {
+            let offset = |position: isize| {
                 // SAFETY: the position lies inside the index tensor.
-                let bytes =
-                    unsafe { std::slice::from_raw_parts(start.offset(position * dtype.size() as isize), dtype.size()) };
-                let index = if *dtype == DataType::I64 { DataType::I64.load(bytes, 0) } else { dtype.load(bytes, 0) };
-                *source += resolve_index(index.i64(), axis.0)? as isize * axis.1;
+                let index = unsafe {
+                    match dtype {
+                        DataType::I64 => *start.cast::<i64>().offset(position),
+                        _ => dtype
+                            .load(
+                                std::slice::from_raw_parts(
+                                    start.offset(position * dtype.size() as isize),
+                                    dtype.size(),
+                                ),
+                                0,
+                            )
+                            .i64(),
+                    }
+                };
+                resolve_index(index, axis.0).map(|position| position as isize * axis.1)
+            };
+            for (first, sources) in rows.runs(runs.start, sources) {
+                if rows.stride() == 0 {
+                    offset(first).map(|offset| sources.iter_mut().for_each(|source| *source += offset))?;
+                } else {
+                    for (source, i) in sources.iter_mut().zip(0..) {
+                        *source += offset(first + i * rows.stride())?;
+                    }
+                }
             }
         }
-        for (source, target) in sources.into_iter().zip(self.result.positions(runs)) {
+        for (&source, &target) in sources.iter().zip(&*self.result.list(runs, targets)) {
             // SAFETY: the indices were checked, and each run of the result belongs to one task.
             unsafe {
                 let size = self.element_bytes as isize;

@@ -32,6 +32,15 @@ pub fn result_order(primitive: &Primitive, order: Vec<usize>) -> Vec<usize> {
     }
 }
 
+/// Whether a primitive can write its result as a part of a larger tensor of its own order, which is longer on the
+/// innermost axis or else on another.
+pub fn writes_parts(primitive: &Primitive, is_innermost: bool) -> bool {
+    match primitive {
+        Primitive::Conv { .. } | Primitive::Pool { .. } | Primitive::MatMul { .. } => is_innermost,
+        other => matches!(other, Primitive::Map(_) | Primitive::Gather { .. }),
+    }
+}
+
 /// Runs a primitive once, on the calling thread.
 pub fn compute(primitive: &Primitive, operands: &[Array], shape: &[usize], isa: Isa) -> Result<Array> {
     let types: Vec<_> = operands.iter().map(|operand| (operand.dtype(), operand.shape().len())).collect();

@@ -23,7 +23,7 @@ mod transfer;
 mod vector;
 
 pub use job::Job;
-pub use kernel::{Kernel, compute, result_order};
+pub use kernel::{Kernel, compute, result_order, writes_parts};
 pub use products::WeightSource;
 pub use step::{MOST_OPERANDS, Step};
 pub use store::WeightStore;

@@ -60,7 +60,9 @@ pub(super) struct Plane {
     pub lines: usize,
     /// The position of the first image, and the distance to the next.
     images: (isize, isize),
+    /// The position of the result, and the distance between its pixels.
     pub result: usize,
+    pub result_pitch: usize,
 }
 
 impl Plane {
@@ -70,7 +72,7 @@ impl Plane {
 
     pub fn new(problem: &mut Problem, window: &Window) -> Result<Self> {
         problem.make_contiguous(0, 1)?;
-        let (input, result) = (&problem.operands[0], problem.result_rows(1)?);
+        let (input, (result, result_pitch)) = (&problem.operands[0], problem.spaced_result_rows(1)?);
         let axis = |i: usize| Axis {
             input: input.shape[2 + i],
             output: result.shape[1 + i],
@@ -82,7 +84,15 @@ impl Plane {
         };
         let (y, x) = if window.kernel.len() == 1 { (Axis::FLAT, axis(0)) } else { (axis(0), axis(1)) };
         let images = (input.offset as isize, input.strides[0]);
-        Ok(Self { y, x, channels: input.shape[1], lines: input.shape[0] * y.output, images, result: result.offset })
+        Ok(Self {
+            y,
+            x,
+            channels: input.shape[1],
+            lines: input.shape[0] * y.output,
+            images,
+            result: result.offset,
+            result_pitch,
+        })
     }
 
     /// The row of a line in its image, and the position of its first window's first tap, which may be in the padding.

@@ -71,7 +71,8 @@ impl Pool {
         let (row, corner) = self.plane.locate(line);
         for column in 0..x.output {
             let factor = simd.splat(1.0 / (self.counted(y, row) * self.counted(x, column)) as f32);
-            let to = memory.output().wrapping_add(self.plane.result + (line * x.output + column) * channels);
+            let to =
+                memory.output().wrapping_add(self.plane.result + (line * x.output + column) * self.plane.result_pitch);
             for left in (0..channels).step_by(CHAINS * S::LANES) {
                 let mut totals = [simd.splat(neutral); CHAINS];
                 let counts: [usize; CHAINS] = std::array::from_fn(|i| channels.saturating_sub(left + i * S::LANES));

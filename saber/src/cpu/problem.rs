@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::rows::{Rows, columns};
 use super::step::Operands;
 use super::transfer::Transfer;
 use super::vector::MOST_LANES;
@@ -153,6 +154,18 @@ impl Problem {
             return Ok(());
         }
         self.stage(operand, &innermost(geometry.rank(), axis))
+    }
+
+    /// The result with `axis` moved to the end, which must leave rows that are evenly spaced; and that spacing.
+    pub fn spaced_result_rows(&self, axis: usize) -> Result<(Geometry, usize)> {
+        let result = self.result.permuted(innermost(self.result.rank(), axis));
+        let (rows, (length, step)) = (Rows::of(&result), columns(&result));
+        ensure!(
+            rows.is_even() && rows.stride() >= 0 && step == 1,
+            Shape,
+            "the result is not laid out as the kernel asked"
+        );
+        Ok((result, length.max(rows.stride() as usize)))
     }
 
     /// The result with `axis` moved to the end, which must leave it dense.

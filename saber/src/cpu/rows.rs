@@ -82,13 +82,13 @@ impl Rows {
 
     /// Writes the positions of a range of rows to the start of `list`.
     #[inline]
-    pub fn list<'a>(&self, rows: Range<usize>, list: &'a mut [MaybeUninit<isize>]) -> &'a [isize] {
+    pub fn list<'a>(&self, rows: Range<usize>, list: &'a mut [MaybeUninit<isize>]) -> &'a mut [isize] {
         let list = &mut list[..rows.len()];
         for (mut next, run) in self.runs(rows.start, list) {
             run.iter_mut().for_each(|slot| next = *slot.write(next) + self.stride());
         }
         // SAFETY: the runs cover the list.
-        unsafe { list.assume_init_ref() }
+        unsafe { list.assume_init_mut() }
     }
 
     /// The positions of a range of rows.

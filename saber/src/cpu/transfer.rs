@@ -85,11 +85,12 @@ impl Transfer {
             return;
         }
         let (length, read, written) = self.columns;
-        let rows = units.start / self.pieces..units.end.div_ceil(self.pieces);
+        let (mut row, end) = (units.start / self.pieces, units.end.div_ceil(self.pieces));
         // SAFETY: each unit lies inside both geometries.
-        dispatch!(self.isa, simd => unsafe {
-            for ((row, source), target) in rows.clone().zip(self.from.positions(rows.clone())).zip(self.to.positions(rows.clone())) {
-                let (from, to) = (from.offset(source), to.offset(target));
+        dispatch!(self.isa, simd => while row < end { unsafe {
+            let ((source, sources), (target, targets)) = (self.from.locate(row), self.to.locate(row));
+            let (mut from, mut to, run) = (from.offset(source), to.offset(target), sources.min(targets).min(end - row));
+            for row in row..row + run {
                 let pieces = units.start.saturating_sub(row * self.pieces)..(units.end - row * self.pieces).min(self.pieces);
                 match self.crossing {
                     Some((size, stride)) => transpose(simd, (from, read), (to, stride), pieces, [size, length]),
@@ -99,8 +100,10 @@ impl Transfer {
                         copy_line(simd, (from.offset(first * read), read), (to.offset(first * written), written), count);
                     }
                 }
+                (from, to) = (from.wrapping_offset(self.from.stride()), to.wrapping_offset(self.to.stride()));
             }
-        });
+            row += run;
+        }});
     }
 }
 

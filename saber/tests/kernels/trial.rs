@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightSource, WeightStore, result_order};
-use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, for_each_index, plain};
+use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightSource, WeightStore, result_order, writes_parts};
+use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, ViewMut, for_each_index, plain};
 use fastrand::Rng;
 
 /// Emulators run fewer cases when this variable says so.
@@ -137,10 +137,13 @@ impl Trial {
             buffer.fill(0xff);
             buffer
         };
-        let (seed, len) = (self.seed, expected.bytes().len());
+        let seed = self.seed;
         let judge = |result: &[u8], layout: &Geometry, place: String| {
             let context = || format!("seed {seed} on {place}\n{primitive:?}\n{geometries:?}");
-            assert!(result[len..].iter().all(|&byte| byte == 0xff), "wrote past the result: {}", context());
+            let mut others = result.to_vec();
+            let blank = View { dtype, geometry: &Geometry::default().broadcast(shape).unwrap(), bytes: &[0xff; 8] };
+            anakin_saber::copy(blank, ViewMut { dtype, geometry: layout, bytes: &mut others }).unwrap();
+            assert!(others.iter().all(|&byte| byte == 0xff), "wrote beside the result: {}", context());
             let found = View { dtype, geometry: layout, bytes: result };
             let agree = |a: Number, b: Number| {
                 a == b || a.is_nan() && b.is_nan() || (a.float() - b.float()).abs() <= tolerance * largest
@@ -159,20 +162,26 @@ impl Trial {
             let kernel = Arc::new(
                 Kernel::new(primitive, &types, weights.as_ref().map(|weights| (weights as _, &store)), isa).unwrap(),
             );
-            let layout = Geometry::nested(shape, &result_order(primitive, self.order(shape.len())));
+            let (order, mut whole) = (result_order(primitive, self.order(shape.len())), shape.to_vec());
+            if let Some(&innermost) = order.last().filter(|_| writes_parts(primitive, true) && self.rng.u8(..3) == 0) {
+                whole[innermost] += 3;
+            }
+            let layout = Geometry { shape: shape.into(), ..Geometry::nested(&whole, &order) };
             let step = Job::new(kernel.clone(), geometries.clone(), layout.clone()).unwrap().bind(threads).unwrap();
             let bytes = operands
                 .iter()
                 .enumerate()
                 .map(|(i, operand)| if kernel.has_packed(i) { &[] } else { operand.run.bytes() });
-            let (mut result, mut scratch) = (poisoned(len + 64), poisoned(step.scratch_bytes()));
+            let (mut result, mut scratch) =
+                (poisoned(whole.iter().product::<usize>() * dtype.size() + 64), poisoned(step.scratch_bytes()));
             step.run(&bytes.collect::<Vec<_>>(), &mut result, &mut scratch, &Team::new(threads).unwrap()).unwrap();
             judge(&result, &layout, format!("{} with {threads} threads: {step}", isa.name()));
         }
 
         #[cfg(feature = "opencl")]
         if let Some((device, tuning)) = crate::opencl::device_for(seed) {
-            let (layout, mut result) = (Geometry::nested(shape, &self.order(shape.len())), poisoned(len + 64));
+            let (layout, mut result) =
+                (Geometry::nested(shape, &self.order(shape.len())), poisoned(expected.bytes().len() + 64));
             crate::opencl::run(device, primitive, operands, self.rng.bool(), &layout, &mut result).unwrap();
             judge(&result, &layout, format!("{device:?} as {tuning}"));
         }

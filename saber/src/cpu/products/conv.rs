@@ -44,12 +44,25 @@ fn bind_direct(
     epilogue: &Expr,
     weights: Option<&Arc<Weights>>,
 ) -> Result<Box<dyn Routine>> {
-    let (rank, result) = (problem.result.rank(), problem.result_rows(1)?);
-    let (order, spatial) = (innermost(rank, 1), 0..rank - 2);
+    let (rank, (result, pitch)) = (problem.result.rank(), problem.spaced_result_rows(1)?);
+    let (order, spatial, mut kernel) = (innermost(rank, 1), 0..rank - 2, Shape::from(&window.kernel[..]));
     let (mut padded, mut starts) = (problem.operands[0].shape.clone(), Shape::from_elem(0, rank));
+    let mut skipped = 0;
     for axis in spatial.clone() {
-        starts[2 + axis] = window.pads(axis, padded[2 + axis])[0];
-        padded[2 + axis] = (starts[2 + axis] + padded[2 + axis]).max(window.reach(axis, result.shape[1 + axis]));
+        let (size, before, dilation) =
+            (padded[2 + axis], window.pads(axis, padded[2 + axis])[0], window.dilations[axis]);
+        let last = (result.shape[1 + axis] - 1) * window.strides[axis];
+        // On a small image, the outer taps may meet only padding. Those of the first axis are whole rows of the weights.
+        let meeting =
+            before.saturating_sub(last).div_ceil(dilation)..(before + size).div_ceil(dilation).min(kernel[axis]);
+        let taps = if axis == 0 && !meeting.is_empty() && meeting.start * dilation <= before {
+            meeting
+        } else {
+            0..kernel[axis]
+        };
+        (kernel[axis], starts[2 + axis]) = (taps.len(), before - taps.start * dilation);
+        padded[2 + axis] = (starts[2 + axis] + size).max(last + (taps.len() - 1) * dilation + 1);
+        skipped = skipped * window.kernel[axis] + taps.start;
     }
     if padded == problem.operands[0].shape {
         problem.make_contiguous(0, 1)?;
@@ -59,7 +72,7 @@ fn bind_direct(
 
     let (input, channels) = (&problem.operands[0], problem.operands[1].shape[1]);
     let mut runs = Vec::<Run>::new();
-    let Ok(()) = for_each_index(&window.kernel, |tap| {
+    let Ok(()) = for_each_index(&kernel, |tap| {
         let offset =
             spatial.clone().map(|axis| (tap[axis] * window.dilations[axis]) as isize * input.strides[2 + axis]).sum();
         match runs.last_mut() {
@@ -75,7 +88,8 @@ fn bind_direct(
         offset: input.offset,
     };
     let (left, right) = (Rows::over(&windows, 0..rank), Rows::over(&Geometry::dense(&[groups]), 0..1));
-    let operands = Operands { left, runs, right, matrices: groups, rows: windows.count() / groups, side_by_side: true };
+    let (rows, skipped) = (windows.count() / groups, skipped * channels);
+    let operands = Operands { left, runs, skipped, right, matrices: groups, rows, side_by_side: true, pitch };
     let epilogue = Epilogue::new(problem, epilogue, 2, (&problem.result.shape, &order), true)?;
     Product::bind(problem, operands, packer(&problem.operands[1], groups, problem.isa), weights, epilogue)
 }

@@ -10,13 +10,14 @@ use crate::Result;
 use crate::cpu::maps::{Epilogue, Fused};
 use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split};
 use crate::cpu::rows::Rows;
+use crate::cpu::vector::MOST_LANES;
 use crate::cpu::{Isa, Team};
 
 /// The most rows of one block. More rows spread the cost of fetching a panel.
 const BLOCK_ROWS: usize = 192;
 /// Deep rows make a block shorter, so that its floats stay in the second-level cache from panel to panel.
 const BLOCK_FLOATS: usize = 96 << 10;
-/// The rest of an epilogue runs after this many rows, while they are still in the first-level cache.
+/// The rest of an epilogue runs after this many rows of the widest panel, while they are still in the first-level cache.
 const BAND_ROWS: usize = 48;
 /// The floats of a panel that are used before the sums are stored. More save stores, and crowd the cache.
 const CHUNK_FLOATS: usize = 32 << 10;
@@ -28,12 +29,16 @@ pub(super) struct Operands {
     /// The positions of the left operand's rows, for all matrices in turn.
     pub left: Rows,
     pub runs: Vec<Run>,
+    /// The rows of the right operand before the one that the first run meets.
+    pub skipped: usize,
     /// For each matrix of the batch, the number of its right operand.
     pub right: Rows,
     pub matrices: usize,
     pub rows: usize,
     /// Whether the matrices lie side by side in the result, as a convolution's groups do, and not below each other.
     pub side_by_side: bool,
+    /// The distance between rows of the result.
+    pub pitch: usize,
 }
 
 /// Where the panels are.
@@ -102,8 +107,8 @@ pub(super) struct Product {
     panels: Panels,
     chunks: Vec<Chunk>,
     epilogue: Epilogue,
-    /// The result's position, and the length of its rows.
-    result: (usize, usize),
+    /// The result's position.
+    result: usize,
     grid: Grid,
     /// Over the blocks of all matrices.
     split: Split,
@@ -135,8 +140,7 @@ impl Product {
         let tasks = Split::new(usize::MAX, cycles, threads).tasks.div_ceil(operands.matrices);
         let grid = Grid::new(operands.rows, &panels, tasks.min(threads), tasks);
         let split = Split::new(operands.matrices * grid.blocks(), cycles, threads);
-        let result =
-            (problem.result.offset, panels.columns * if operands.side_by_side { operands.matrices } else { 1 });
+        let result = problem.result.offset;
         Ok(Box::new(Self { isa, operands, right, panels, chunks, epilogue, result, grid, split }))
     }
 
@@ -165,15 +169,15 @@ impl Product {
     }
 
     unsafe fn block(&self, memory: &Memory<'_>, matrix: usize, block: usize, thread: usize) {
-        let (Operands { left, runs, right, side_by_side, .. }, (tiles, panels)) =
+        let (Operands { left, runs, right, side_by_side, skipped, .. }, (tiles, panels)) =
             (&self.operands, self.grid.block(block));
         let rows = tiles.start * self.panels.tile_rows..self.operands.rows.min(tiles.end * self.panels.tile_rows);
-        let (first, (result, stride)) = (matrix * self.operands.rows, self.result);
+        let (first, result, stride) = (matrix * self.operands.rows, self.result, self.operands.pitch);
         let (top, edge) =
             if *side_by_side { (rows.start, matrix * self.panels.columns) } else { (first + rows.start, 0) };
         let (packed, band) = (
             right.position(matrix) as usize * self.panels.floats(),
-            if self.epilogue.cost() > 0 { BAND_ROWS } else { BLOCK_ROWS },
+            if self.epilogue.cost() > 0 { BAND_ROWS * (4 * MOST_LANES / self.panels.width) } else { BLOCK_ROWS },
         );
         let mut positions = [std::mem::MaybeUninit::uninit(); BLOCK_ROWS];
         let positions = left.list(first + rows.start..first + rows.end, &mut positions);
@@ -182,7 +186,7 @@ impl Product {
             let columns = edge + columns.start..edge + columns.end;
             for Chunk { depth, runs: covered } in &self.chunks {
                 let (position, is_last) =
-                    (packed + self.panels.position(panel, depth.start), depth.end == self.panels.depth);
+                    (packed + self.panels.position(panel, skipped + depth.start), covered.end == runs.len());
                 // SAFETY: the rows, the chunk and the panel lie inside the operands and the result.
                 unsafe {
                     let (start, mut ahead) =

@@ -33,7 +33,7 @@ pub(in crate::cpu) fn bind(
 ) -> Result<Box<dyn Routine>> {
     let rank = problem.result.rank();
     problem.make_contiguous(0, problem.operands[0].rank() - 1)?;
-    let (result, packer) = (problem.result_rows(rank - 1)?, packer(&problem.operands[1], problem.isa));
+    let ((result, pitch), packer) = (problem.spaced_result_rows(rank - 1)?, packer(&problem.operands[1], problem.isa));
     // The leading axes that share one right operand are all rows of one product.
     let right = Geometry::dense(&problem.operands[1].shape).broadcast(
         &[&result.shape[..rank - 2], &problem.operands[1].shape[problem.operands[1].rank() - 2..]].concat(),
@@ -47,7 +47,9 @@ pub(in crate::cpu) fn bind(
         right: matrix_numbers(&problem.operands[1], &batch)?,
         matrices: batch.iter().product(),
         rows: result.shape[distinct..rank - 1].iter().product(),
+        skipped: 0,
         side_by_side: false,
+        pitch,
     };
     let epilogue = Epilogue::new(problem, epilogue, 2, (&result.shape, &(0..rank).collect::<Shape>()), true)?;
     Product::bind(problem, operands, packer, weights, epilogue)

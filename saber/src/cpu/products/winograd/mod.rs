@@ -175,7 +175,7 @@ impl Winograd {
         filters: Range<usize>,
     ) {
         let (Plane { y, x, result, .. }, (line, column)) = (self.plane, self.corner(patch));
-        let (first, stride, pitch) = (line * x.output + column, self.filters.panels.columns, self.pitches[1]);
+        let (first, stride, pitch) = (line * x.output + column, self.plane.result_pitch, self.pitches[1]);
         let (height, width) = (OUT.min(y.output - line % y.output), OUT.min(x.output - column));
         let (to, fused) = (
             memory.output().wrapping_add(result + first * stride + filters.start),
@@ -210,7 +210,7 @@ impl Winograd {
 
     /// Applies the rest of the epilogue to the lines that `patches` cover.
     unsafe fn finish(&self, memory: &Memory<'_>, mut patches: Range<usize>, filters: Range<usize>) {
-        let (Plane { y, x, result, .. }, stride) = (self.plane, self.filters.panels.columns);
+        let (Plane { y, x, result, .. }, stride) = (self.plane, self.plane.result_pitch);
         while !patches.is_empty() {
             let ((top, left), across) =
                 (self.corner(patches.start), patches.len().min(self.grid[1] - patches.start % self.grid[1]));
