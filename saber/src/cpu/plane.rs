@@ -70,6 +70,12 @@ impl Plane {
         matches!(window.kernel.len(), 1 | 2)
     }
 
+    /// The spatial axis that lines run along: the last, unless a result of this width and its window are one column.
+    pub fn line_axis(window: &Window, width: usize) -> usize {
+        let last = window.kernel.len() - 1;
+        if width == 1 && window.kernel[last] == 1 && window.pads(last, 1) == [0, 0] { 0 } else { last }
+    }
+
     pub fn new(problem: &mut Problem, window: &Window) -> Result<Self> {
         problem.make_contiguous(0, 1)?;
         let (input, (result, result_pitch)) = (&problem.operands[0], problem.spaced_result_rows(1)?);
@@ -82,7 +88,11 @@ impl Plane {
             pads: window.pads(i, input.shape[2 + i]),
             pitch: input.strides[2 + i],
         };
-        let (y, x) = if window.kernel.len() == 1 { (Axis::FLAT, axis(0)) } else { (axis(0), axis(1)) };
+        let (y, x) = if Self::line_axis(window, result.shape[result.rank() - 2]) == 0 {
+            (Axis::FLAT, axis(0))
+        } else {
+            (axis(0), axis(1))
+        };
         let images = (input.offset as isize, input.strides[0]);
         Ok(Self {
             y,

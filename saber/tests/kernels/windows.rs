@@ -70,6 +70,22 @@ fn convolutions_that_are_large_enough_for_winograd() {
 }
 
 #[test]
+fn convolutions_whose_lines_are_long_enough_for_winograd() {
+    trials(24, |trial| {
+        let (length, [channels, filters]) = (trial.rng.usize(3..=11), trial.pick(&[[31, 50], [70, 33]]));
+        let (kernel, room) = trial.pick(&[(vec![length], 300), (vec![2, length], 12), (vec![length, 1], 1)]);
+        let (mut window, mut input, mut output) = window(trial, kernel, 1, room, false);
+        let axis = if room == 12 { 1 } else { 0 };
+        if let Padding::Explicit(_) = window.padding {
+            window.dilations[axis] = trial.rng.usize(1..6);
+            input[axis] += window.span(axis) - length;
+        }
+        (input[axis], output[axis]) = (input[axis] + 40, output[axis] + 40);
+        convolve(trial, (window, input, output), [1, channels, filters]);
+    });
+}
+
+#[test]
 fn winograd_filters_that_are_too_large_to_keep() {
     trials(1, |trial| {
         let window = Window {
@@ -79,7 +95,8 @@ fn winograd_filters_that_are_too_large_to_keep() {
             padding: Padding::SameUpper,
             ceil: false,
         };
-        convolve(trial, (window, vec![7, 8], vec![7, 8]), [1, 141, 137]);
+        convolve(trial, (window.clone(), vec![11, 12], vec![11, 12]), [1, 141, 137]);
+        convolve(trial, (window, vec![3, 16], vec![3, 16]), [1, 201, 187]);
     });
 }
 

@@ -107,8 +107,8 @@ impl Machine {
             (Primitive::Conv { window, groups, .. }, Some(weights)) => {
                 let depth = weights.shape[1..].iter().product::<usize>() as f64;
                 let direct = vectors * if depthwise::applies(primitive, &weights.shape) { depth } else { depth / 2.0 };
-                let transformed = winograd::cycles(job.kernel.isa, weights.shape[1], &shape)
-                    .filter(|_| winograd::applies(window, *groups, weights));
+                let transformed =
+                    winograd::choose(job.kernel.isa, window, *groups, weights, &shape).map(|choice| choice.cycles);
                 (transformed.unwrap_or(direct), job.operands[1].count() * size_of::<f32>())
             }
             (Primitive::Pool { window, .. }, _) => (vectors * window.kernel.iter().product::<usize>() as f64, 0),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::matmul::{left_rows, matrix_numbers, packer};
 use super::panels::{Packer, Panels};
-use super::tile::{Run, Strip};
+use super::tile::{Panel, Run, Strip};
 use crate::cpu::Team;
 use crate::cpu::maps::{Epilogue, Fused};
 use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split};
@@ -165,7 +165,7 @@ unsafe fn multiply(
             left,
             rows,
             runs: &[Run { offset: 0, length: panels.depth }],
-            panel: start,
+            panel: Panel::Floats(start),
             columns: columns.len(),
             result: result.wrapping_add(columns.start),
             stride,

@@ -22,17 +22,22 @@ pub(super) fn packer(weights: &Geometry, groups: usize, isa: Isa) -> Packer {
     Packer::new(&grouped, 1, isa)
 }
 
-pub(in crate::cpu) fn bind(
+pub(in crate::cpu) fn bind<'a>(
     problem: &mut Problem,
     window: &Window,
     groups: usize,
     epilogue: &Expr,
-    weights: Option<&Arc<Weights>>,
+    weights: Option<&'a Arc<Weights>>,
 ) -> Result<Box<dyn Routine>> {
-    let pays = |weights: &Weights| winograd::cycles(problem.isa, weights.shape[1], &problem.result.shape).is_some();
+    let choose = |weights: &'a Arc<Weights>| {
+        Some((weights, winograd::choose(problem.isa, window, groups, weights, &problem.result.shape)?))
+    };
     let direct = |problem: &mut Problem| bind_direct(problem, window, groups, epilogue, weights);
-    match weights.filter(|weights| winograd::applies(window, groups, weights) && pays(weights)) {
-        Some(weights) => winograd::bind(problem, window, epilogue, weights, direct),
+    match weights.and_then(choose) {
+        Some((weights, choice)) if choice.is_square => {
+            winograd::bind::<true>(problem, window, epilogue, weights, direct)
+        }
+        Some((weights, _)) => winograd::bind::<false>(problem, window, epilogue, weights, direct),
         None => direct(problem),
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::panels::{Packer, Panels};
-use super::tile::{Run, Strip};
+use super::tile::{Panel, Run, Strip};
 use super::weights::{Weights, widen};
 use crate::Result;
 use crate::cpu::maps::{Epilogue, Fused};
@@ -23,6 +23,11 @@ const BAND_ROWS: usize = 48;
 const CHUNK_FLOATS: usize = 32 << 10;
 /// The same for narrow weights, which are widened into the first-level cache.
 const WIDENED_FLOATS: usize = 6 << 10;
+
+/// Up to this many rows, tiles widen narrow weights themselves. More share the cost of widening each weight once.
+const MOST_NARROW_ROWS: usize = 128;
+/// How many narrow weights ahead a single tile fetches.
+const NARROW_LEAD: usize = 2048;
 
 /// What a product or a convolution multiplies.
 pub(super) struct Operands {
@@ -44,8 +49,9 @@ pub(super) struct Operands {
 /// Where the panels are.
 enum Right {
     Packed(Arc<Weights>),
-    /// Each thread widens one chunk at a time.
-    Narrow(Arc<Weights>, OwnScratch),
+    Narrow(Arc<Weights>),
+    /// Narrow, and each thread widens one chunk at a time.
+    Widened(Arc<Weights>, OwnScratch),
     /// Packed on each run, to this position of the scratch.
     Given(Box<Packer>, usize, Split),
 }
@@ -124,7 +130,8 @@ impl Product {
     ) -> Result<Box<dyn Routine>> {
         let (panels, threads, isa) = (packer.panels, problem.threads, problem.isa);
         let right = match weights.cloned() {
-            Some(weights) if weights.is_narrow => Right::Narrow(weights, problem.reserve_each(WIDENED_FLOATS)?),
+            Some(weights) if weights.is_narrow && operands.rows <= MOST_NARROW_ROWS => Right::Narrow(weights),
+            Some(weights) if weights.is_narrow => Right::Widened(weights, problem.reserve_each(WIDENED_FLOATS)?),
             Some(weights) => Right::Packed(weights),
             None => {
                 let split = Split::new(packer.matrices * panels.count, packer.matrices * panels.floats() / 4, threads);
@@ -132,7 +139,7 @@ impl Product {
                 Right::Given(Box::new(packer), place, split)
             }
         };
-        let deepest = if let Right::Narrow(..) = right { WIDENED_FLOATS } else { CHUNK_FLOATS } / panels.width;
+        let deepest = if let Right::Widened(..) = right { WIDENED_FLOATS } else { CHUNK_FLOATS } / panels.width;
         let chunks = chunk(&mut operands.runs, panels.depth.div_ceil(panels.depth.div_ceil(deepest)));
         // Few rows wait for their weights as long as four would compute.
         let vectors = operands.matrices * operands.rows.max(4) * panels.columns.div_ceil(isa.lanes());
@@ -153,19 +160,28 @@ impl Product {
         (rows, pitch): (usize, usize),
         tiles: usize,
         thread: usize,
-    ) -> (*const f32, (*const u8, usize)) {
+    ) -> (Panel, (*const u8, usize)) {
         let start = match &self.right {
             Right::Packed(weights) => weights.start::<f32>().wrapping_add(position),
             Right::Given(_, place, _) => memory.scratch().wrapping_add(place + position),
-            Right::Narrow(weights, place) => {
+            Right::Narrow(weights) => {
+                let start = weights.start::<u16>().wrapping_add(position);
+                // One tile reads as fast as memory delivers, and is best served from just ahead.
+                let next = start.wrapping_add(if tiles == 1 { NARROW_LEAD } else { rows * pitch });
+                return (Panel::Narrow(start), Strip::prefetch(next.cast(), pitch * size_of::<u16>(), tiles));
+            }
+            Right::Widened(weights, place) => {
                 let (from, floats) = (weights.start::<u16>().wrapping_add(position), rows * pitch);
                 let (to, next) = (place.of(memory, thread), from.wrapping_add(floats).cast::<u8>());
                 // SAFETY: the chunk lies inside the weights, and fits the thread's own scratch.
                 unsafe { widen(self.isa, from, to, floats, next) };
-                return (to, Strip::prefetch(next.wrapping_add(floats), pitch, tiles));
+                return (Panel::Floats(to), Strip::prefetch(next.wrapping_add(floats), pitch, tiles));
             }
         };
-        (start, Strip::prefetch(start.wrapping_add(rows * pitch).cast(), pitch * size_of::<f32>(), tiles))
+        (
+            Panel::Floats(start),
+            Strip::prefetch(start.wrapping_add(rows * pitch).cast(), pitch * size_of::<f32>(), tiles),
+        )
     }
 
     unsafe fn block(&self, memory: &Memory<'_>, matrix: usize, block: usize, thread: usize) {

@@ -38,6 +38,14 @@ pub(super) struct Run {
     pub length: usize,
 }
 
+/// One row of whole vectors for each element of a strip's runs.
+#[derive(Clone, Copy)]
+pub(super) enum Panel {
+    Floats(*const f32),
+    /// The upper halves of floats. Each tile widens them again, so this suits few rows.
+    Narrow(*const u16),
+}
+
 /// Some rows of the left operand times one panel of the right.
 #[derive(Clone, Copy)]
 pub(super) struct Strip<'a> {
@@ -45,8 +53,7 @@ pub(super) struct Strip<'a> {
     /// The position of each row in `left`.
     pub rows: &'a [isize],
     pub runs: &'a [Run],
-    /// One row of whole vectors for each element of the runs.
-    pub panel: *const f32,
+    pub panel: Panel,
     pub columns: usize,
     pub result: *mut f32,
     pub stride: usize,
@@ -69,13 +76,18 @@ impl Strip<'_> {
     /// The strip must lie inside its operands and its result, and be no wider than the widest panel.
     pub unsafe fn multiply(&self, isa: Isa) -> *const u8 {
         // SAFETY: the caller's promise.
-        dispatch!(isa, simd => unsafe { self.tiles(simd) })
+        dispatch!(isa, simd => unsafe {
+            match self.panel {
+                Panel::Floats(_) => self.tiles::<_, false>(simd),
+                Panel::Narrow(_) => self.tiles::<_, true>(simd),
+            }
+        })
     }
 
     #[inline(always)]
-    unsafe fn tiles<S: Lanes>(mut self, simd: S) -> *const u8 {
+    unsafe fn tiles<S: Lanes, const NARROW: bool>(mut self, simd: S) -> *const u8 {
         let vectors = self.columns.div_ceil(S::LANES);
-        let tallest = tallest::<S>(vectors);
+        let tallest = tallest::<S>(if NARROW { widest(S::REGISTERS) } else { vectors });
         while !self.rows.is_empty() {
             // A tile of very few rows waits on its loads, so the last two share what is left.
             let left = self.rows.len();
@@ -86,9 +98,9 @@ impl Strip<'_> {
             macro_rules! choose {
                 ($($vectors:literal: $($rows:literal)+;)+) => {
                     match (vectors, height) {
-                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= self::tallest::<S>($vectors) } => {
+                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= self::tallest::<S>(if NARROW { widest(S::REGISTERS) } else { $vectors }) } => {
                             // SAFETY: the caller's promise.
-                            unsafe { run_tiles::<S, $rows, $vectors>(simd, &self, count) }
+                            unsafe { run_tiles::<S, $rows, $vectors, NARROW>(simd, &self, count) }
                         })+)+
                         _ => unreachable!("no tile has {height} rows of {vectors} vectors"),
                     }
@@ -105,7 +117,7 @@ impl Strip<'_> {
 
 /// Each shape of tile is a function of its own, so that nothing else competes for its registers.
 #[inline(never)]
-unsafe fn run_tiles<S: Lanes, const ROWS: usize, const VECTORS: usize>(
+unsafe fn run_tiles<S: Lanes, const ROWS: usize, const VECTORS: usize, const NARROW: bool>(
     simd: S,
     strip: &Strip<'_>,
     count: usize,
@@ -116,7 +128,7 @@ unsafe fn run_tiles<S: Lanes, const ROWS: usize, const VECTORS: usize>(
             let mut ahead = strip.ahead.0;
             for (number, rows) in strip.rows.as_chunks::<ROWS>().0[..count].iter().enumerate() {
                 // SAFETY: the caller's promise.
-                ahead = unsafe { tile::<S, ROWS, VECTORS>(simd, strip, number * ROWS, rows, ahead) };
+                ahead = unsafe { tile::<S, ROWS, VECTORS, NARROW>(simd, strip, number * ROWS, rows, ahead) };
             }
             ahead
         },
@@ -125,7 +137,7 @@ unsafe fn run_tiles<S: Lanes, const ROWS: usize, const VECTORS: usize>(
 
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "rows and vectors index several arrays at once")]
-unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
+unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize, const NARROW: bool>(
     simd: S,
     strip: &Strip<'_>,
     top: usize,
@@ -164,7 +176,20 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
             }
         }
 
-        let (mut panel, step) = (strip.panel, strip.ahead.1);
+        let mut panel: *const u8 = match strip.panel {
+            Panel::Floats(start) => start.cast(),
+            Panel::Narrow(start) => start.cast(),
+        };
+        let (bytes, step) = (S::LANES * if NARROW { size_of::<u16>() } else { size_of::<f32>() }, strip.ahead.1);
+        macro_rules! weights {
+            ($v:ident) => {
+                if NARROW {
+                    simd.load_narrow(panel.add($v * bytes).cast())
+                } else {
+                    simd.load(panel.add($v * bytes).cast())
+                }
+            };
+        }
         let mut left = [strip.left; ROWS];
         for row in 0..ROWS {
             left[row] = strip.left.wrapping_offset(rows[row]);
@@ -180,28 +205,28 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize>(
                     simd.prefetch(ahead);
                     // The factors leave no room for a whole row of the panel, so its vectors come one by one.
                     for v in 0..VECTORS {
-                        let right = simd.load(panel.add(v * S::LANES));
+                        let right = weights!(v);
                         for row in 0..ROWS {
                             sums[row][v] = simd.mul_add_lane(right, factors[row], lane, sums[row][v]);
                         }
                     }
-                    (panel, ahead) = (panel.add(VECTORS * S::LANES), ahead.wrapping_add(step));
+                    (panel, ahead) = (panel.add(VECTORS * bytes), ahead.wrapping_add(step));
                 });
                 k += S::LANES as isize;
             }
             for k in k..end {
                 let mut right = [simd.splat(0.0); VECTORS];
                 for v in 0..VECTORS {
-                    right[v] = simd.load(panel.add(v * S::LANES));
+                    right[v] = weights!(v);
                 }
                 simd.prefetch(ahead);
-                if VECTORS * S::LANES > 32 {
+                if VECTORS * bytes > CACHE_LINE * if NARROW { 1 } else { 2 } {
                     simd.prefetch(ahead.wrapping_add(CACHE_LINE));
                 }
                 each_sum!(
                     |row, v| sums[row][v] = simd.splat(*left[row].wrapping_offset(k)).mul_add(right[v], sums[row][v])
                 );
-                (panel, ahead) = (panel.add(VECTORS * S::LANES), ahead.wrapping_add(step));
+                (panel, ahead) = (panel.add(VECTORS * bytes), ahead.wrapping_add(step));
             }
         }
 

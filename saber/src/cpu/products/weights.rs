@@ -39,8 +39,8 @@ pub(in crate::cpu) struct Weights {
     /// Whether all are whole numbers. Their sums with whole numbers are exact, which quantized models rely on.
     pub(super) are_whole: bool,
     packed: Share,
-    /// The filters in Winograd's form, once an input size has called for it.
-    pub(super) winograd: OnceLock<Option<Buffer>>,
+    /// The filters in Winograd's forms for lines and for squares, once an input size has called for it.
+    pub(super) winograd: [OnceLock<Option<Buffer>>; 2],
 }
 
 /// A part of the weights that is read at once, and the panel and the row of it where that part starts.
@@ -112,7 +112,7 @@ impl Weights {
 
     fn zeroed(shape: &[usize], count: usize, is_narrow: bool, store: &WeightStore) -> Result<Self> {
         let packed = store.take(count * if is_narrow { size_of::<u16>() } else { size_of::<f32>() })?;
-        Ok(Self { shape: shape.into(), is_narrow, are_whole: true, packed, winograd: OnceLock::new() })
+        Ok(Self { shape: shape.into(), is_narrow, are_whole: true, packed, winograd: Default::default() })
     }
 
     /// Packs a slab, whose `values` fill the geometry of `packer`, into `panels` from a panel and a row on.

@@ -1,11 +1,12 @@
-//! The three transforms, each on a line of vectors, and how one is applied to a square.
+//! The three transforms, each on a line of vectors, and how one is applied to a patch.
 
 use crate::cpu::vector::*;
 
 /// The side of a patch in the result, and in the input.
 pub const OUT: usize = 4;
 pub const IN: usize = 6;
-pub const POINTS: usize = IN * IN;
+/// The taps of a filter that a patch takes along an axis.
+pub const TAPS: usize = 3;
 /// The points are 0, ±A, ±B and infinity. These round several times less than the textbook's 1 and 2.
 const A: f32 = 0.625;
 const B: f32 = 1.5;
@@ -45,16 +46,27 @@ pub fn interpolate<S: Lanes>(simd: S, m: [Vector<S>; IN]) -> [Vector<S>; OUT] {
     ]
 }
 
-/// Applies a transform to the columns of a square and then to its rows, and hands each result to `store`.
+/// The elements of a patch whose side has `length`.
+pub const fn area(is_square: bool, length: usize) -> usize {
+    if is_square { length * length } else { length }
+}
+
+/// Applies a transform to a line, or to the columns of a square and then to its rows, and hands each result to `store`.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "the indices are positions in the square")]
-pub fn both_ways<S: Lanes, const FROM: usize, const TO: usize>(
+pub fn apply<S: Lanes, const SQUARE: bool, const FROM: usize, const TO: usize>(
     simd: S,
     load: impl Fn(usize, usize) -> Vector<S>,
     transform: impl Fn([Vector<S>; FROM]) -> [Vector<S>; TO],
     store: impl Fn(usize, usize, Vector<S>),
 ) {
     let (mut halfway, mut line) = ([[simd.splat(0.0); TO]; FROM], [simd.splat(0.0); FROM]);
+    if !SQUARE {
+        unrolled!(column < FROM => line[column % FROM] = load(0, column));
+        let done = transform(line);
+        unrolled!(column < TO => store(0, column, done[column % TO]));
+        return;
+    }
     unrolled!(column < FROM => {
         for row in 0..FROM {
             line[row] = load(row, column);
