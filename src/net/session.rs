@@ -60,6 +60,7 @@ impl Session {
             operators: document.operators.clone(),
             memory_cap: options.memory_cap.unwrap_or(usize::MAX),
             depth: 0,
+            ceilings: Arc::default(),
         };
         let (runner, inputs) = (Runner::new(Program::compile(&graph, &machine)?), document.inputs());
         let count = inputs.list.len();

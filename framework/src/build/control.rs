@@ -1,7 +1,6 @@
 //! Branches and loops, whose bodies are graphs of their own.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use saber::{DataType, Error, ensure};
 
 use super::Builder;

@@ -54,11 +54,14 @@ impl Source for Fold {
         self.evaluate(&self.inputs.iter().map(Weight::load).collect::<Result<Vec<_>>>()?, dtype, shape)
     }
 
-    /// A part of a transposed or converted tensor is made from a part of that tensor.
+    /// A part of a transposed, converted or joined tensor is made from parts of its sources.
     fn slab_axis(&self) -> Option<usize> {
         match (&self.op, &self.inputs[..]) {
             (Op::Transpose(order), [input]) => order.iter().position(|&axis| Some(axis) == input.slab_axis()),
             (Op::Compute(Primitive::Map(_)), [input]) => input.slab_axis(),
+            (Op::Concat(_), [first, others @ ..]) => {
+                first.slab_axis().filter(|&axis| others.iter().all(|other| other.slab_axis() == Some(axis)))
+            }
             _ => None,
         }
     }
@@ -66,7 +69,14 @@ impl Source for Fold {
     fn read_slab(&self, dtype: DataType, shape: &[usize], range: Range<usize>) -> Result<Array> {
         let mut shape = shape.to_vec();
         self.slab_axis().into_iter().for_each(|axis| shape[axis] = range.len());
-        self.evaluate(&[self.inputs[0].load_slab(range)?], dtype, &shape)
+        let (joined, mut start) = (self.slab_axis().filter(|&axis| self.op == Op::Concat(axis)), 0);
+        let part = |input: &Weight| {
+            let Some(axis) = joined else { return input.load_slab(range.clone()) };
+            let (first, size) = (start, input.shape()[axis]);
+            start += size;
+            input.load_slab(range.start.saturating_sub(first).min(size)..range.end.saturating_sub(first).min(size))
+        };
+        self.evaluate(&self.inputs.iter().map(part).collect::<Result<Vec<_>>>()?, dtype, &shape)
     }
 }
 

@@ -6,9 +6,9 @@ mod simplify;
 mod symbolic;
 mod vocabulary;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parser::Weight;
 use saber::{DataType, Result};
 
@@ -29,7 +29,7 @@ pub struct Builder {
     /// The symbols that stand for heavy sizes.
     abbreviations: HashMap<Dim, Dim>,
     /// The elements of the constants that are no folds.
-    given_elements: usize,
+    pub(crate) given_elements: usize,
     /// How many of the loops around this graph are being built for the second time or more.
     retries: usize,
     /// The origin of the nodes that are added next.
@@ -88,12 +88,18 @@ impl Builder {
 
     /// Adds an op, or gives a value that is known to equal its result.
     pub fn add(&mut self, op: Op, inputs: &[Value]) -> Result<Value> {
+        self.add_typed(op, inputs, None)
+    }
+
+    /// `known` is the type that the op is known to give for inputs of these types.
+    fn add_typed(&mut self, op: Op, inputs: &[Value], known: Option<Type>) -> Result<Value> {
         let key = (op, inputs.to_vec());
         if let Some(&known) = self.ops.get(&key) {
             return Ok(known);
         }
         let op = &key.0;
-        let ty = op.infer(&inputs.iter().map(|&input| self.type_of(input)).collect::<Vec<_>>())?;
+        let ty =
+            known.map_or_else(|| op.infer(&inputs.iter().map(|&input| self.type_of(input)).collect::<Vec<_>>()), Ok)?;
         let value = if let Some(simpler) = self.simplify(op, inputs, &ty)? {
             simpler
         } else if let Some(constant) = self.fold(op, inputs, &ty) {
@@ -115,6 +121,19 @@ impl Builder {
             Work::Op(op) => vec![self.add(op, inputs)?],
             work => self.push(work, inputs, types),
         })
+    }
+
+    /// The same for a node that was checked, and whose inputs have the types that they had.
+    pub(crate) fn replay_unchanged(
+        &mut self,
+        work: Work,
+        inputs: &[Value],
+        mut types: Vec<Type>,
+    ) -> Result<Vec<Value>> {
+        match work {
+            Work::Op(op) => Ok(vec![self.add_typed(op, inputs, types.pop())?]),
+            work => self.replay(work, inputs, types),
+        }
     }
 
     /// Adds a node as it is.

@@ -6,8 +6,8 @@ use std::time::Instant;
 use saber::{Buffer, Context, Result};
 use smallvec::SmallVec;
 
-use super::Data;
 use super::recent::Recent;
+use super::{Data, timing};
 use crate::graph::Bindings;
 use crate::plan::{Action, Binding, BoundStep, HostSegment, Key, Place, Source};
 
@@ -42,26 +42,15 @@ impl Memory {
             data.slots[*slot].recycle(*dtype, shape)?;
         }
         let mut run = |step| run_step(step, &mut self.arena, settled, &mut self.scratch, data);
-        // Bare WebAssembly has no clock.
-        if cfg!(target_os = "unknown") || !log::log_enabled!(log::Level::Trace) {
+        if !timing::is_wanted() {
             return binding.steps.iter().try_for_each(run);
         }
         let timed = |step| {
             let start = Instant::now();
             run(step).map(|()| start.elapsed())
         };
-        for (time, step) in binding.steps.iter().map(timed).collect::<Result<Vec<_>>>()?.iter().zip(&binding.steps) {
-            if let Action::Kernel(kernel) = &step.action {
-                let [arithmetic, traffic] =
-                    [kernel.multiply_adds(), kernel.bytes()].map(|amount| amount as f64 / time.as_secs_f64() / 1e9);
-                log::trace!(
-                    "{:9.2} µs {arithmetic:6.1} GMAC/s {traffic:6.1} GB/s  {kernel}, {}",
-                    time.as_secs_f64() * 1e6,
-                    step.origin
-                );
-            }
-        }
-        Ok(())
+        let times = binding.steps.iter().map(timed).collect::<Result<Vec<_>>>()?;
+        timing::log(&binding.steps, &times, &data.program.machine)
     }
 
     fn prepare(

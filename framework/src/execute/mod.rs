@@ -7,6 +7,7 @@ mod host;
 mod recent;
 mod repeat;
 mod slot;
+mod timing;
 
 use std::sync::Arc;
 

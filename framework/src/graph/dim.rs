@@ -1,12 +1,13 @@
 //! Integer expressions over symbols, kept in one form so that equal sizes compare equal.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::{fmt, iter, ops};
 
 use saber::{Result, ensure, error};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{Bindings, Symbol};
 
@@ -38,6 +39,7 @@ struct Polynomial {
     terms: Terms,
     bounds: [i128; 2],
     weight: usize,
+    symbols: SmallVec<[Symbol; 3]>,
 }
 
 impl Hash for Polynomial {
@@ -224,13 +226,13 @@ impl Dim {
 
     /// Adds the symbols that this depends on to `symbols`, unless they are there.
     pub fn collect_symbols(&self, symbols: &mut Vec<Symbol>) {
-        let Form::Polynomial(polynomial) = &self.0 else { return };
-        for atom in polynomial.terms.iter().flat_map(|(atoms, _)| atoms) {
-            match atom {
-                Atom::Symbol(symbol) if !symbols.contains(symbol) => symbols.push(*symbol),
-                _ => atom.parts().iter().for_each(|part| part.collect_symbols(symbols)),
-            }
+        for symbol in self.symbols() {
+            symbols.extend((!symbols.contains(symbol)).then_some(*symbol));
         }
+    }
+
+    fn symbols(&self) -> &[Symbol] {
+        if let Form::Polynomial(polynomial) = &self.0 { &polynomial.symbols } else { &[] }
     }
 
     /// The value in a run.
@@ -364,8 +366,15 @@ impl From<Terms> for Dim {
             let weights = atoms.iter().flat_map(|atom| atom.parts().iter().map(Self::weight).chain(iter::once(1)));
             weight = weights.fold(weight, usize::saturating_add);
         }
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&terms);
-        Self(Form::Polynomial(Arc::new(Polynomial { hash, terms, bounds, weight })))
+        let mut symbols = SmallVec::new();
+        for atom in terms.iter().flat_map(|(atoms, _)| atoms) {
+            let own = if let Atom::Symbol(symbol) = atom { Some(symbol) } else { None };
+            for symbol in atom.parts().iter().flat_map(Self::symbols).chain(own) {
+                symbols.extend((!symbols.contains(symbol)).then_some(*symbol));
+            }
+        }
+        let hash = foldhash::quality::FixedState::default().hash_one(&terms);
+        Self(Form::Polynomial(Arc::new(Polynomial { hash, terms, bounds, weight, symbols })))
     }
 }
 

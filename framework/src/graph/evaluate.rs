@@ -23,8 +23,12 @@ pub fn evaluate(op: &Op, inputs: &[Array], result: &Type, bindings: &Bindings, k
         return evaluate_on_strings(op, inputs, result, bindings);
     }
     let copy_of = |geometry: &Geometry| {
+        let source = View { geometry, ..inputs[0].view() };
+        if let Kernels::Tuned(isa) = kernels {
+            return cpu::compute(&Primitive::Map(Expr::identity(dtype)), &[source], &shape, isa);
+        }
         let mut result = Array::zeroed(dtype, &shape)?;
-        saber::copy(View { geometry, ..inputs[0].view() }, result.view_mut()?).map(|()| result)
+        saber::copy(source, result.view_mut()?).map(|()| result)
     };
     let paste = |part: View<'_>, region: &Geometry, result: &mut Array| {
         saber::copy(part, ViewMut { geometry: region, ..result.view_mut()? })
@@ -68,7 +72,9 @@ pub fn evaluate(op: &Op, inputs: &[Array], result: &Type, bindings: &Bindings, k
             paste(inputs[0].view(), &inside, &mut result).map(|()| result)
         }
         Op::Compute(primitive) => match kernels {
-            Kernels::Tuned(isa) => cpu::compute(primitive, inputs, &shape, isa),
+            Kernels::Tuned(isa) => {
+                cpu::compute(primitive, &inputs.iter().map(Array::view).collect::<Vec<_>>(), &shape, isa)
+            }
             Kernels::Plain => {
                 let mut result = Array::zeroed(dtype, &shape)?;
                 plain::run(primitive, &inputs.iter().map(Array::view).collect::<Vec<_>>(), result.view_mut()?)?;

@@ -7,9 +7,10 @@ mod op;
 mod symbols;
 mod types;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use parser::{Attributes, Weight};
 use serde::{Deserialize, Serialize};
 
@@ -140,10 +141,10 @@ impl Graph {
     /// Drops the nodes that no output depends on, through values or through symbols.
     pub(crate) fn prune(&mut self) {
         let mentions: Vec<_> = self.nodes.iter().map(|node| self.symbols_of(node)).collect();
-        let mut defined = HashSet::new();
+        let mut defined = HashSet::default();
         let definitions: Vec<Vec<Symbol>> =
             mentions.iter().map(|symbols| symbols.iter().copied().filter(|&s| defined.insert(s)).collect()).collect();
-        let (mut used, mut needed) = (vec![false; self.types.len()], HashSet::<Symbol>::new());
+        let (mut used, mut needed) = (vec![false; self.types.len()], HashSet::<Symbol>::default());
         self.inputs.iter().chain(&self.outputs).for_each(|value| used[value.0] = true);
         let mut live = vec![false; self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate().rev() {

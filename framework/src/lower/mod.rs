@@ -8,9 +8,10 @@ mod functions;
 mod names;
 mod operator;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use parser::{Declared, Node, Port};
 use saber::{Error, Result, bail, ensure, error};
 

@@ -1,8 +1,9 @@
 //! How the named nodes of a model's graph depend on each other.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
+use std::collections::{BTreeSet, BinaryHeap};
 
+use foldhash::{HashMap, HashSet};
 use parser::{Attribute, Graph, Node};
 use saber::{Result, bail, ensure};
 
@@ -56,7 +57,7 @@ pub(super) fn defined_names(graph: &Graph) -> impl Iterator<Item = &str> {
 /// Refuses inputs and initializers that share a name or have none. An input may have an initializer.
 pub(super) fn check_given(graph: &Graph) -> Result<()> {
     let inputs = graph.inputs.iter().map(|port| ("input", &port.name));
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     for (role, name) in inputs.chain(graph.initializers.iter().map(|(name, _)| ("initializer", name))) {
         ensure!(!name.is_empty(), Model, "an {role} has an empty name");
         ensure!(seen.insert((role, name)), Model, "the {role} {name:?} is defined twice");
@@ -66,7 +67,7 @@ pub(super) fn check_given(graph: &Graph) -> Result<()> {
 
 /// The nodes that the outputs depend on, each with its captures, in the file's order as far as that can be run.
 pub(super) fn schedule(graph: &Graph, is_given: impl Fn(&str) -> bool) -> Result<Vec<(&Node, Vec<&str>)>> {
-    let mut producers = HashMap::new();
+    let mut producers = HashMap::default();
     for (index, node) in graph.nodes.iter().enumerate() {
         for name in node.outputs.iter().filter(|name| !name.is_empty()) {
             let is_new = producers.insert(name.as_str(), index).is_none() && !is_given(name);

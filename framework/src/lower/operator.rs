@@ -1,9 +1,9 @@
 //! What an operator's lowering works with: its node's inputs and attributes, and the builder.
 
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::ops::{Deref, DerefMut};
 
+use foldhash::HashSet;
 use parser::{Attributes, Node};
 use saber::{Array, Datum, MAX_RANK, Result, ensure, error};
 

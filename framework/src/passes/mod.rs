@@ -8,6 +8,7 @@ mod attention;
 mod fusion;
 mod norms;
 mod rewriter;
+mod siblings;
 mod weights;
 
 use saber::Result;
@@ -53,5 +54,5 @@ pub fn optimize(graph: &Graph) -> Result<Graph> {
             }
         }
     }
-    Ok(graph)
+    siblings::merge_products(graph)
 }

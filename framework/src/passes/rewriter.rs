@@ -1,8 +1,8 @@
 //! Rebuilds a graph under rules, and gives them the words to match with.
 
-use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 
+use foldhash::HashMap;
 use saber::{Binary, Context, Expr, Primitive, Result, Scalar, Term};
 
 use super::Rule;
@@ -18,14 +18,29 @@ pub(super) struct Rewriter {
 impl Rewriter {
     /// The new graph, and whether any rule applied.
     pub(super) fn apply(graph: Graph, rules: &[Rule]) -> Result<(Graph, bool)> {
-        let mut rewriter = Self { builder: Builder::with_symbols(graph.symbols), uses: HashMap::new() };
+        let builder = Builder::with_symbols(graph.symbols);
+        Self::rebuild(graph, rules, builder)
+    }
+
+    /// The graph with its joins of constants folded, which have `elements` in all.
+    pub(super) fn fold_joins(graph: Graph, elements: usize) -> Result<Graph> {
+        let mut builder = Builder::with_symbols(graph.symbols);
+        builder.given_elements = elements;
+        Self::rebuild(graph, &[], builder).map(|(graph, _)| graph)
+    }
+
+    fn rebuild(graph: Graph, rules: &[Rule], builder: Builder) -> Result<(Graph, bool)> {
+        let mut rewriter = Self { builder, uses: HashMap::default() };
         let (uses, mut moved, mut changed) = (graph.uses(), vec![Value(0); graph.types.len()], false);
         for node in graph.nodes {
             rewriter.origin = node.origin.clone();
             let inputs: Vec<_> = node.inputs.iter().map(|input| moved[input.0]).collect();
             let types = node.outputs.iter().map(|output| graph.types[output.0].clone()).collect();
+            let is_unchanged =
+                node.inputs.iter().zip(&inputs).all(|(old, &new)| graph.types[old.0] == *rewriter.type_of(new));
+            let replay = if is_unchanged { Builder::replay_unchanged } else { Builder::replay };
             for (old, mut new) in
-                node.outputs.iter().zip(rewriter.replay(node.work, &inputs, types).within(|| &node.origin)?)
+                node.outputs.iter().zip(replay(&mut rewriter, node.work, &inputs, types).within(|| &node.origin)?)
             {
                 for rule in rules {
                     let better = rule(&mut rewriter, new);

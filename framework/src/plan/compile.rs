@@ -1,8 +1,8 @@
 //! Walks a graph once, choosing layouts and cutting it into segments and calls.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use parser::Weight;
 use saber::cpu;
 use saber::device::Operand;
@@ -72,12 +72,12 @@ impl Program {
                 .flat_map(|node| node.inputs.clone())
                 .collect(),
             side: if machine.device.is_some() { Side::Device } else { Side::Host },
-            layouts: HashMap::new(),
+            layouts: HashMap::default(),
             uses: graph.uses(),
-            writers: HashMap::new(),
+            writers: HashMap::default(),
             buffers: Vec::new(),
             stages: Vec::new(),
-            requests: HashMap::new(),
+            requests: HashMap::default(),
             weights: Vec::new(),
             slots: 0,
             origin: "the outputs".into(),

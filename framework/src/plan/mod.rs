@@ -10,10 +10,10 @@ mod layout;
 mod pack;
 mod segment;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use parser::Attributes;
-use saber::cpu::Team;
+use saber::cpu::{Ceilings, Isa, Team};
 use saber::device::Device;
 use saber::{Result, ensure};
 
@@ -42,9 +42,15 @@ pub struct Machine {
     pub memory_cap: usize,
     /// How many deferred regions lie around the program; 0 for a model's own.
     pub depth: usize,
+    /// Measured when a step is first timed.
+    pub ceilings: Arc<OnceLock<Result<Ceilings>>>,
 }
 
 impl Machine {
+    pub(crate) fn isa(&self) -> Isa {
+        if let Kernels::Tuned(isa) = self.kernels { isa } else { Isa::detect() }
+    }
+
     pub(crate) fn check_memory(&self, bytes: usize) -> Result<()> {
         ensure!(
             bytes <= self.memory_cap,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use parser::Weight;
-use saber::cpu::{Isa, Kernel, WeightSource, WeightStore};
+use saber::cpu::{Kernel, WeightSource, WeightStore};
 use saber::device::{self, DeviceArray};
 use saber::{Array, Datum, Result};
 
@@ -12,7 +12,6 @@ use super::compile::{Compiler, Draft, Request, Side};
 use super::segment::{Buffer, Segment};
 use super::{Machine, Program, Source, Stage};
 use crate::execute::Slot;
-use crate::graph::Kernels;
 
 /// A kernel of either side.
 enum Built {
@@ -81,10 +80,10 @@ fn build(request: &Request, weights: &[Weight], store: &WeightStore, machine: &M
         let weights = weights.map(Weight::load).transpose()?;
         return device.backend().kernel(primitive, operands, weights.as_ref()).map(Built::Device);
     }
-    let isa = if let Kernels::Tuned(isa) = machine.kernels { isa } else { Isa::detect() };
     let (types, weights) = (operands.iter().map(|operand| (operand.dtype, operand.sizes.len())), weights.map(Unread));
     let weights = weights.as_ref().map(|weight| (weight as &dyn WeightSource, store));
-    Kernel::new(primitive, &types.collect::<Vec<_>>(), weights, isa).map(|kernel| Built::Host(Arc::new(kernel)))
+    Kernel::new(primitive, &types.collect::<Vec<_>>(), weights, machine.isa())
+        .map(|kernel| Built::Host(Arc::new(kernel)))
 }
 
 fn stage(draft: Draft, buffers: &[Buffer], kernels: &[Built]) -> Stage {

@@ -1,8 +1,8 @@
 //! A run of steps on one side, the host or a device, and what binding it takes on either.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use saber::{Array, Context, DataType, Result, bail};
 
 use super::Source;
@@ -74,7 +74,7 @@ impl<K> Segment<K> {
     ) -> Self {
         let (mut steps, mut buffers, mut symbols, mut sources) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         // The new number of each buffer, and whether it is written or listed as a source by now.
-        let mut known = HashMap::new();
+        let mut known = HashMap::default();
         for Step { task, mut inputs, mut output, origin } in drafts {
             let task = match task {
                 Task::Table(table) => Task::Table(table),

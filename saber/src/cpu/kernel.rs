@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::problem::innermost;
 use super::products::Weights;
 use super::{Isa, Job, Team, WeightSource, WeightStore};
-use crate::{Array, Buffer, DataType, Geometry, Primitive, Result, View, ensure};
+use crate::{Array, Buffer, DataType, Expr, Geometry, Primitive, Result, View, ensure};
 
 /// A primitive for operands of known types and ranks, with its weights packed. A clone shares them.
 #[derive(Clone)]
@@ -42,20 +42,19 @@ pub fn writes_parts(primitive: &Primitive, is_innermost: bool) -> bool {
 }
 
 /// Runs a primitive once, on the calling thread.
-pub fn compute(primitive: &Primitive, operands: &[Array], shape: &[usize], isa: Isa) -> Result<Array> {
-    let types: Vec<_> = operands.iter().map(|operand| (operand.dtype(), operand.shape().len())).collect();
+pub fn compute(primitive: &Primitive, operands: &[View<'_>], shape: &[usize], isa: Isa) -> Result<Array> {
+    let types: Vec<_> = operands.iter().map(|operand| (operand.dtype, operand.shape().len())).collect();
     let kernel = Arc::new(Kernel::new(primitive, &types, None, isa)?);
     let mut result = Array::zeroed(kernel.result_type, shape)?;
     let nested = Geometry::nested(shape, &result_order(primitive, (0..shape.len()).collect()));
-    let geometries = operands.iter().map(|operand| operand.view().geometry.clone()).collect();
+    let geometries = operands.iter().map(|operand| operand.geometry.clone()).collect();
     let step = Job::new(kernel, geometries, nested.clone())?.bind(1)?;
-    let bytes: Vec<_> = operands.iter().map(Array::bytes).collect();
+    let bytes: Vec<_> = operands.iter().map(|operand| operand.bytes).collect();
     step.run(&bytes, result.bytes_mut()?, &mut Buffer::zeroed(step.scratch_bytes())?, &Team::default())?;
     if nested.is_dense() {
         return Ok(result);
     }
-    let mut dense = Array::zeroed(result.dtype(), shape)?;
-    crate::copy(View { geometry: &nested, ..result.view() }, dense.view_mut()?).map(|()| dense)
+    compute(&Primitive::Map(Expr::identity(result.dtype())), &[View { geometry: &nested, ..result.view() }], shape, isa)
 }
 
 impl Kernel {

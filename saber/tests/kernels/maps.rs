@@ -121,7 +121,7 @@ fn elementary_functions_are_accurate_everywhere() {
         cpu::Isa::available().into_iter().flat_map(|isa| functions.map(|function| (isa, function)))
     {
         let map = Primitive::Map(Expr::new(&[DataType::F32], |x| x[0].unary(function)));
-        let found = cpu::compute(&map, std::slice::from_ref(&x), x.shape(), isa).unwrap();
+        let found = cpu::compute(&map, &[x.view()], x.shape(), isa).unwrap();
         for (x, found) in x.numbers().zip(found.numbers().map(|number| number.float())) {
             let expected = DataType::F32.cast(function.apply(x, DataType::F32)).float();
             let agrees = found == expected
@@ -244,8 +244,13 @@ fn every_function_of_floats() {
 fn an_index_out_of_range_is_an_error() {
     for index in [3, -4, i64::MAX, i64::MIN] {
         let operands = [Array::vector(vec![1.0_f32; 3]), Array::vector(vec![0, index])];
-        let error =
-            cpu::compute(&Primitive::Gather { axes: vec![0] }, &operands, &[2], cpu::Isa::detect()).unwrap_err();
+        let error = cpu::compute(
+            &Primitive::Gather { axes: vec![0] },
+            &operands.each_ref().map(Array::view),
+            &[2],
+            cpu::Isa::detect(),
+        )
+        .unwrap_err();
         assert_eq!(error.to_string(), format!("the index {index} is out of range for an axis of size 3"));
     }
 }

@@ -22,7 +22,7 @@ fn matmul() {
 #[test]
 fn weights_that_sixteen_bits_hold_or_nearly() {
     trials(12, |trial| {
-        let [m, k, n] = [1..trial.pick(&[9, 160]), 190..400, 180..230].map(|range| trial.rng.usize(range));
+        let [m, k, n] = [1..trial.pick(&[9, 300]), 190..400, 180..230].map(|range| trial.rng.usize(range));
         let (epilogue, extra) = trial.epilogue(&[m, n], &[n]);
         let mut weights = trial.operand(DataType::F32, &[k, n], |rng| f64::from(rng.i8(..)) / 128.0);
         if trial.rng.bool() {

@@ -24,8 +24,9 @@ const CHUNK_FLOATS: usize = 32 << 10;
 /// The same for narrow weights, which are widened into the first-level cache.
 const WIDENED_FLOATS: usize = 6 << 10;
 
-/// Up to this many rows, tiles widen narrow weights themselves. More share the cost of widening each weight once.
-const MOST_NARROW_ROWS: usize = 128;
+/// Up to this many rows, tiles widen narrow weights themselves: where that takes the place of multiply-adds, and where
+/// it does not. More rows share the cost of widening each weight once.
+const MOST_NARROW_ROWS: [usize; 2] = [18, 192];
 /// How many narrow weights ahead a single tile fetches.
 const NARROW_LEAD: usize = 2048;
 
@@ -130,7 +131,11 @@ impl Product {
     ) -> Result<Box<dyn Routine>> {
         let (panels, threads, isa) = (packer.panels, problem.threads, problem.isa);
         let right = match weights.cloned() {
-            Some(weights) if weights.is_narrow && operands.rows <= MOST_NARROW_ROWS => Right::Narrow(weights),
+            Some(weights)
+                if weights.is_narrow && operands.rows <= MOST_NARROW_ROWS[usize::from(isa.has_spare_pipes())] =>
+            {
+                Right::Narrow(weights)
+            }
             Some(weights) if weights.is_narrow => Right::Widened(weights, problem.reserve_each(WIDENED_FLOATS)?),
             Some(weights) => Right::Packed(weights),
             None => {

@@ -35,7 +35,7 @@ pub(in crate::cpu) struct Weights {
     /// The operand's own shape.
     pub shape: Shape,
     /// Whether only the upper half of each float is kept, as the lower is zero. Many models are trained as `bf16`.
-    pub(super) is_narrow: bool,
+    pub is_narrow: bool,
     /// Whether all are whole numbers. Their sums with whole numbers are exact, which quantized models rely on.
     pub(super) are_whole: bool,
     packed: Share,

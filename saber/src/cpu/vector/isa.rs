@@ -87,6 +87,17 @@ impl Isa {
         (if *KILOBYTES == 0 { 512 } else { *KILOBYTES as usize }) << 10
     }
 
+    /// Whether shuffles and shifts run beside multiply-adds at full rate, as on AMD's cores, and not in their place.
+    pub(in crate::cpu) fn has_spare_pipes(self) -> bool {
+        static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+            #[cfg(target_arch = "x86_64")]
+            return std::arch::x86_64::__cpuid(0).ecx.to_le_bytes() == *b"cAMD";
+            #[cfg(not(target_arch = "x86_64"))]
+            false
+        });
+        *IS_AMD
+    }
+
     pub(in crate::cpu) fn lanes(self) -> usize {
         dispatch!(self, simd => simd.lanes())
     }

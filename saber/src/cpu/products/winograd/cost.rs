@@ -8,8 +8,10 @@ use crate::cpu::plane::Plane;
 use crate::cpu::products::Weights;
 
 /// The cycles of transforming one vector of a patch, there or back, and one of a filter: as a line, and as a square.
-const PATCH_CYCLES: [f64; 2] = [30.0, 200.0];
+const PATCH_CYCLES: [f64; 2] = [20.0, 200.0];
 const FILTER_CYCLES: [f64; 2] = [18.0, 150.0];
+/// Those of copying one vector to a padded image, as the direct method must.
+const STAGING_CYCLES: f64 = 5.0;
 /// The share of the direct method's cycles that lines must stay under. They gain less, and move more.
 const WORTHWHILE: [f64; 2] = [0.85, 1.0];
 
@@ -35,7 +37,9 @@ pub(in crate::cpu) fn choose(
     (window.strides[x] == 1 && window.kernel[x] >= TAPS && spacing <= BLOCK.start).then_some(())?;
     let vectors = |floats: usize| floats.div_ceil(isa.lanes()) as f64;
     let (lines, products) = (result[0] * result[2..].iter().product::<usize>() / width.max(1), vectors(filters) / 2.0);
-    let direct = (lines * width) as f64 * (taps * channels) as f64 * products;
+    let is_padded = (0..window.kernel.len()).any(|axis| window.pads(axis, result[2 + axis]) != [0, 0]);
+    let staging = if is_padded { STAGING_CYCLES * vectors(channels) } else { 0.0 };
+    let direct = (lines * width) as f64 * ((taps * channels) as f64 * products + staging);
     let estimate = |is_square: bool| {
         let (bands, parts) = match is_square {
             true => (result[0] * result[2].div_ceil(OUT), 1),
