@@ -87,61 +87,76 @@ impl Routine for Depthwise {
 }
 
 impl Depthwise {
+    fn result(&self, memory: &Memory<'_>, pixel: usize) -> *mut f32 {
+        memory.output().wrapping_add(self.plane.result + pixel * self.plane.result_pitch)
+    }
+
     /// Several lines must be whole ones.
     unsafe fn band(&self, memory: &Memory<'_>, lines: Range<usize>, columns: Range<usize>) {
-        let Plane { ref y, ref x, channels, result_pitch, .. } = self.plane;
-        let weights =
-            self.weights.as_ref().map_or_else(|| memory.floats(1).wrapping_add(self.given), |packed| packed.start());
-        let result = |pixel: usize| memory.output().wrapping_add(self.plane.result + pixel * result_pitch);
+        let Plane { ref x, channels, result_pitch, .. } = self.plane;
         let is_regular = x.dilation == 1 && x.output >= PIXELS && x.pads.iter().all(|&pad| pad <= x.kernel / 2);
-        let mut located = [(0, 0); BAND];
-        located.iter_mut().zip(lines.clone()).for_each(|(slot, line)| *slot = self.plane.locate(line));
-        for column in columns.clone().step_by(PIXELS) {
-            // The last tile overlaps the one before it, which is quicker than a partial one.
-            let (column, pixels) = (column.min(x.output.saturating_sub(PIXELS)), PIXELS.min(x.output));
-            for (line, (row, corner)) in lines.clone().zip(located) {
-                let (input, pixel) = (
-                    memory.floats(0).wrapping_offset(corner + (column * x.stride) as isize * x.pitch),
-                    line * x.output + column,
-                );
-                let fused = self.epilogue.fused(memory, pixel, 0);
-                let tile = Tile { input, weights, result: result(pixel), fused, taps: y.taps(row), column, pixels };
-                // SAFETY: the caller's promise.
-                dispatch!(self.isa, simd => unsafe {
-                    match (x.kernel, x.stride) {
-                        _ if !is_regular || channels < simd.lanes() => self.tile::<_, 1, 1>(simd, &tile),
-                        (3, 1) => self.tile::<_, 3, 1>(simd, &tile),
-                        (3, 2) => self.tile::<_, 3, 2>(simd, &tile),
-                        (5, 1) => self.tile::<_, 5, 1>(simd, &tile),
-                        (5, 2) => self.tile::<_, 5, 2>(simd, &tile),
-                        (7, 1) => self.tile::<_, 7, 1>(simd, &tile),
-                        _ => self.tile::<_, 1, 1>(simd, &tile),
-                    }
-                });
-            }
-        }
         let pixels = lines.start * x.output + columns.start..(lines.end - 1) * x.output + columns.end;
         // SAFETY: the caller's promise.
-        unsafe { self.epilogue.finish(memory, (result(pixels.start), result_pitch), pixels, 0..channels) };
+        unsafe {
+            dispatch!(self.isa, simd => {
+                let tiles = match (x.kernel, x.stride) {
+                    _ if !is_regular || channels < simd.lanes() => Self::tiles::<_, 1, 1>,
+                    (3, 1) => Self::tiles::<_, 3, 1>,
+                    (3, 2) => Self::tiles::<_, 3, 2>,
+                    (5, 1) => Self::tiles::<_, 5, 1>,
+                    (5, 2) => Self::tiles::<_, 5, 2>,
+                    (7, 1) => Self::tiles::<_, 7, 1>,
+                    _ => Self::tiles::<_, 1, 1>,
+                };
+                tiles(self, simd, memory, lines, columns);
+            });
+            self.epilogue.finish(memory, (self.result(memory, pixels.start), result_pitch), pixels, 0..channels);
+        }
     }
 
     /// Each shape of window is a function of its own, so that nothing else competes for its registers.
-    /// The last vector of channels overlaps the one before it.
+    /// The last tile and the last vector of channels overlap the ones before them, which is quicker than partial ones.
     #[inline(never)]
-    unsafe fn tile<S: Lanes, const WIDTH: usize, const STRIDE: usize>(&self, simd: S, tile: &Tile) {
-        let (plane, tile) = (self.plane, Tile { taps: tile.taps.clone(), ..*tile });
-        // SAFETY: the caller's promise; the channels lie inside the tile.
+    unsafe fn tiles<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
+        &self,
+        simd: S,
+        memory: &Memory<'_>,
+        lines: Range<usize>,
+        columns: Range<usize>,
+    ) {
         simd.vectorize(
             #[inline(always)]
-            || unsafe {
-                match plane.channels.checked_sub(S::LANES) {
-                    Some(last) => {
-                        for channel in (0..plane.channels).step_by(S::LANES) {
-                            vector::<S, WIDTH, STRIDE>(simd, &plane, &tile, channel.min(last), S::LANES);
+            || {
+                let (plane @ Plane { y, x, channels, .. }, mut located) = (self.plane, [(0, 0); BAND]);
+                located.iter_mut().zip(lines.clone()).for_each(|(slot, line)| *slot = plane.locate(line));
+                let weights = self
+                    .weights
+                    .as_ref()
+                    .map_or_else(|| memory.floats(1).wrapping_add(self.given), |packed| packed.start());
+                let (fused, pixels) = (self.epilogue.fused(memory, 0, 0), PIXELS.min(x.output));
+                for column in columns.step_by(PIXELS).map(|column| column.min(x.output - pixels)) {
+                    for (line, &(row, corner)) in lines.clone().zip(&located) {
+                        let input = memory.floats(0).wrapping_offset(corner + (column * x.stride) as isize * x.pitch);
+                        let (result, fused) =
+                            (self.result(memory, line * x.output + column), fused.below(line * x.output + column));
+                        let tile = Tile { input, weights, result, fused, taps: y.taps(row), column, pixels };
+                        // SAFETY: the caller's promise; the channels lie inside the tile.
+                        unsafe {
+                            if WIDTH == 1 && channels < S::LANES {
+                                vector::<S, 1, 1>(simd, &plane, &tile, 0, channels);
+                                continue;
+                            }
+                            for channel in (0..channels).step_by(S::LANES) {
+                                vector::<S, WIDTH, STRIDE>(
+                                    simd,
+                                    &plane,
+                                    &tile,
+                                    channel.min(channels - S::LANES),
+                                    S::LANES,
+                                );
+                            }
                         }
                     }
-                    None if WIDTH == 1 => vector::<S, 1, 1>(simd, &plane, &tile, 0, plane.channels),
-                    None => unreachable!("few channels take the general form"),
                 }
             },
         );

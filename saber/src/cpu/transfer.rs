@@ -16,6 +16,9 @@ const BAND: usize = 64;
 /// Rows of fewer elements are not worth a vector.
 const SHORT: usize = 4;
 
+/// The channels of most pictures.
+const COLOURS: usize = 3;
+
 /// A copy between two geometries of one shape.
 pub(super) struct Transfer {
     isa: Isa,
@@ -93,6 +96,9 @@ impl Transfer {
             for row in row..row + run {
                 let pieces = units.start.saturating_sub(row * self.pieces)..(units.end - row * self.pieces).min(self.pieces);
                 match self.crossing {
+                    Some((size, stride)) if (length, stride) == (COLOURS, COLOURS as isize) => {
+                        interleave((from, read), to, pieces.start * simd.lanes()..size.min(pieces.end * simd.lanes()));
+                    }
                     Some((size, stride)) => transpose(simd, (from, read), (to, stride), pieces, [size, length]),
                     None => {
                         let first = (pieces.start * PIECE) as isize;
@@ -135,6 +141,23 @@ unsafe fn copy_line<S: Lanes>(
             }
             _ => (0..length as isize).for_each(|i| *to.offset(i * written) = *from.offset(i * read)),
         }
+    }
+}
+
+/// Turns the planes of a picture into pixels, which the compiler does with far fewer shuffles than a whole transpose.
+#[inline(always)]
+unsafe fn interleave((from, plane): (*const f32, isize), to: *mut f32, pixels: Range<usize>) {
+    // SAFETY: the pixels lie inside both geometries, which are separate.
+    let (planes, to) = unsafe {
+        let colour =
+            |colour: isize| std::slice::from_raw_parts(from.offset(colour * plane).add(pixels.start), pixels.len());
+        (
+            [colour(0), colour(1), colour(2)],
+            std::slice::from_raw_parts_mut(to.cast::<[f32; COLOURS]>().add(pixels.start), pixels.len()),
+        )
+    };
+    for (i, pixel) in to.iter_mut().enumerate() {
+        *pixel = [planes[0][i], planes[1][i], planes[2][i]];
     }
 }
 

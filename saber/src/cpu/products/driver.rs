@@ -27,8 +27,8 @@ const WIDENED_FLOATS: usize = 6 << 10;
 /// Up to this many rows, tiles widen narrow weights themselves: where that takes the place of multiply-adds, and where
 /// it does not. More rows share the cost of widening each weight once.
 const MOST_NARROW_ROWS: [usize; 2] = [18, 192];
-/// How many narrow weights ahead a single tile fetches.
-const NARROW_LEAD: usize = 2048;
+/// How far ahead a single tile fetches its weights.
+const LEAD_BYTES: usize = 4096;
 
 /// What a product or a convolution multiplies.
 pub(super) struct Operands {
@@ -166,14 +166,20 @@ impl Product {
         tiles: usize,
         thread: usize,
     ) -> (Panel, (*const u8, usize)) {
+        // One tile reads as fast as the weights arrive. A whole chunk ahead would also fetch those of other threads.
+        let ahead = |start: *const u8, size: usize| {
+            Strip::prefetch(
+                start.wrapping_add(if tiles == 1 { LEAD_BYTES } else { rows * pitch * size }),
+                pitch * size,
+                tiles,
+            )
+        };
         let start = match &self.right {
             Right::Packed(weights) => weights.start::<f32>().wrapping_add(position),
             Right::Given(_, place, _) => memory.scratch().wrapping_add(place + position),
             Right::Narrow(weights) => {
                 let start = weights.start::<u16>().wrapping_add(position);
-                // One tile reads as fast as memory delivers, and is best served from just ahead.
-                let next = start.wrapping_add(if tiles == 1 { NARROW_LEAD } else { rows * pitch });
-                return (Panel::Narrow(start), Strip::prefetch(next.cast(), pitch * size_of::<u16>(), tiles));
+                return (Panel::Narrow(start), ahead(start.cast(), size_of::<u16>()));
             }
             Right::Widened(weights, place) => {
                 let (from, floats) = (weights.start::<u16>().wrapping_add(position), rows * pitch);
@@ -183,10 +189,7 @@ impl Product {
                 return (Panel::Floats(to), Strip::prefetch(next.wrapping_add(floats), pitch, tiles));
             }
         };
-        (
-            Panel::Floats(start),
-            Strip::prefetch(start.wrapping_add(rows * pitch).cast(), pitch * size_of::<f32>(), tiles),
-        )
+        (Panel::Floats(start), ahead(start.cast(), size_of::<f32>()))
     }
 
     unsafe fn block(&self, memory: &Memory<'_>, matrix: usize, block: usize, thread: usize) {

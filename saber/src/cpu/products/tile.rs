@@ -67,7 +67,7 @@ pub(super) struct Strip<'a> {
 impl Strip<'_> {
     /// Spreads the fetching of `bytes` for each row of the panel, from `next` on, over `tiles` passes through it.
     pub fn prefetch(next: *const u8, bytes: usize, tiles: usize) -> (*const u8, usize) {
-        (next, bytes.div_ceil(tiles).min(2 * CACHE_LINE))
+        (next, if tiles == 1 { bytes } else { bytes.div_ceil(tiles).min(2 * CACHE_LINE) })
     }
 
     /// Computes the strip in tiles that are as tall as the registers allow, and gives the end of what was prefetched.
