@@ -110,6 +110,8 @@ fn can_fail(op: &Op) -> bool {
     };
     match op {
         Op::Compute(Primitive::Map(expr)) => expr.terms().iter().any(divides),
-        op => matches!(op, Op::Compute(Primitive::Gather { .. } | Primitive::Scatter { .. })),
+        op => {
+            matches!(op, Op::Compute(Primitive::Gather { .. } | Primitive::Scatter { .. } | Primitive::Resample { .. }))
+        }
     }
 }

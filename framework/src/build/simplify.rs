@@ -46,8 +46,13 @@ impl Builder {
     /// Arithmetic on half-size floats is done in `f32`, which is more exact and has tuned kernels.
     fn widen(&mut self, primitive: &Primitive, operands: &[Value]) -> Result<Option<Value>> {
         let narrow = self.dtype(operands[0]);
-        let only_moves =
-            matches!(primitive, Primitive::Gather { .. } | Primitive::Scatter { .. } | Primitive::Attention { .. });
+        let only_moves = matches!(
+            primitive,
+            Primitive::Gather { .. }
+                | Primitive::Scatter { .. }
+                | Primitive::Resample { .. }
+                | Primitive::Attention { .. }
+        );
         if !matches!(narrow, DataType::F16 | DataType::Bf16)
             || only_moves
             || primitive.epilogue().is_some_and(|expr| !expr.is_identity())

@@ -100,6 +100,7 @@ fn computed_dims(primitive: &Primitive, shapes: &[&[Dim]]) -> Result<Vec<Dim>> {
             axes.iter().for_each(|&axis| dims[axis] = indexed[axis].clone());
             dims
         }
+        Primitive::Resample { axis } => [&shapes[0][..*axis], &shapes[1][1..], &shapes[0][axis + 1..]].concat(),
         Primitive::MatMul { .. } => product(shapes[0], shapes[1])?,
         Primitive::Attention { .. } => {
             let scores = product(shapes[0], shapes[1])?;

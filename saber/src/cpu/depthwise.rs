@@ -1,4 +1,7 @@
 //! Convolutions with one filter for each channel, vectorized over the channels.
+//!
+//! Where groups of several channels are narrower than a vector, each tap is taken once for each channel of a group,
+//! with the lanes of the input flipped so that every filter meets them all.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,15 +19,29 @@ const PIXELS: usize = 7;
 /// The lines that are taken together, column by column, so that the inputs which they share stay in the first-level cache.
 const BAND: usize = 4;
 
-/// Whether `primitive` is such a convolution, with weights of this shape.
-pub(super) fn applies(primitive: &Primitive, weights: &[usize]) -> bool {
-    matches!(primitive, Primitive::Conv { window, groups, .. } if Plane::applies(window) && weights[..2] == [*groups, 1] && *groups > 1)
+/// Whether `primitive` is such a convolution, with weights of this shape. Vectors of four lanes take groups well enough.
+pub(super) fn applies(primitive: &Primitive, weights: &[usize], isa: Isa) -> bool {
+    let Primitive::Conv { window, groups: groups @ 2.., .. } = primitive else { return false };
+    let shares_vector = weights[1].is_power_of_two() && weights[1] < isa.lanes() && isa.lanes() > 4;
+    Plane::applies(window) && groups.checked_mul(weights[1]) == Some(weights[0]) && (weights[1] == 1 || shares_vector)
+}
+
+/// Lays dense weights out as `[taps, flips, filters]`, where a filter `f` meets the channel `f ^ flip`.
+pub(super) fn pack(shape: &[usize], weights: &[f32], packed: &mut [f32]) {
+    let (filters, width, taps) = (shape[0], shape[1], shape[2..].iter().product::<usize>());
+    for (row, packed) in packed.chunks_mut(filters).enumerate() {
+        for (filter, weight) in packed.iter_mut().enumerate() {
+            *weight = weights[(filter * width + ((filter ^ row) & (width - 1))) * taps + row / width];
+        }
+    }
 }
 
 struct Depthwise {
     isa: Isa,
     plane: Plane,
-    /// `[taps, channels]`: packed, or else staged at `given`.
+    /// The channels of a group.
+    flips: usize,
+    /// Packed, or for groups of one channel perhaps staged at `given`.
     weights: Option<Arc<Weights>>,
     given: usize,
     epilogue: Epilogue,
@@ -43,11 +60,13 @@ pub(super) fn bind(
         problem.stage(1, &innermost(rank, 0))?;
     }
     let epilogue = Epilogue::new(problem, epilogue, 2, (&problem.result.shape, &innermost(rank, 1)), true)?;
-    let cycles = (problem.result.count() / 16).saturating_mul(plane.y.kernel * plane.x.kernel + epilogue.cost());
+    let cycles = (problem.result.count() / 16)
+        .saturating_mul(problem.operands[1].shape[1..].iter().product::<usize>() + epilogue.cost());
     let split = Split::new(plane.lines * (plane.x.output / PIXELS).max(1), cycles, problem.threads);
     Ok(Box::new(Depthwise {
         isa: problem.isa,
         plane,
+        flips: problem.operands[1].shape[1],
         weights: weights.cloned(),
         given: problem.operands[1].offset,
         epilogue,
@@ -60,6 +79,7 @@ struct Tile {
     /// The first tap of the first pixel, which may be in the padding.
     input: *const f32,
     weights: *const f32,
+    flips: usize,
     result: *mut f32,
     fused: Fused,
     /// The rows of the kernel that fall inside the input.
@@ -99,14 +119,18 @@ impl Depthwise {
         // SAFETY: the caller's promise.
         unsafe {
             dispatch!(self.isa, simd => {
+                let is_regular = is_regular && channels >= simd.lanes();
                 let tiles = match (x.kernel, x.stride) {
-                    _ if !is_regular || channels < simd.lanes() => Self::tiles::<_, 1, 1>,
-                    (3, 1) => Self::tiles::<_, 3, 1>,
-                    (3, 2) => Self::tiles::<_, 3, 2>,
-                    (5, 1) => Self::tiles::<_, 5, 1>,
-                    (5, 2) => Self::tiles::<_, 5, 2>,
-                    (7, 1) => Self::tiles::<_, 7, 1>,
-                    _ => Self::tiles::<_, 1, 1>,
+                    (3, 1) if is_regular && self.flips > 1 => Self::tiles::<_, 3, 1, true>,
+                    (3, 2) if is_regular && self.flips > 1 => Self::tiles::<_, 3, 2, true>,
+                    _ if self.flips > 1 => Self::tiles::<_, 1, 1, true>,
+                    _ if !is_regular => Self::tiles::<_, 1, 1, false>,
+                    (3, 1) => Self::tiles::<_, 3, 1, false>,
+                    (3, 2) => Self::tiles::<_, 3, 2, false>,
+                    (5, 1) => Self::tiles::<_, 5, 1, false>,
+                    (5, 2) => Self::tiles::<_, 5, 2, false>,
+                    (7, 1) => Self::tiles::<_, 7, 1, false>,
+                    _ => Self::tiles::<_, 1, 1, false>,
                 };
                 tiles(self, simd, memory, lines, columns);
             });
@@ -117,7 +141,7 @@ impl Depthwise {
     /// Each shape of window is a function of its own, so that nothing else competes for its registers.
     /// The last tile and the last vector of channels overlap the ones before them, which is quicker than partial ones.
     #[inline(never)]
-    unsafe fn tiles<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
+    unsafe fn tiles<S: Lanes, const WIDTH: usize, const STRIDE: usize, const FLIPS: bool>(
         &self,
         simd: S,
         memory: &Memory<'_>,
@@ -139,15 +163,24 @@ impl Depthwise {
                         let input = memory.floats(0).wrapping_offset(corner + (column * x.stride) as isize * x.pitch);
                         let (result, fused) =
                             (self.result(memory, line * x.output + column), fused.below(line * x.output + column));
-                        let tile = Tile { input, weights, result, fused, taps: y.taps(row), column, pixels };
+                        let tile = Tile {
+                            input,
+                            weights,
+                            flips: self.flips,
+                            result,
+                            fused,
+                            taps: y.taps(row),
+                            column,
+                            pixels,
+                        };
                         // SAFETY: the caller's promise; the channels lie inside the tile.
                         unsafe {
                             if WIDTH == 1 && channels < S::LANES {
-                                vector::<S, 1, 1>(simd, &plane, &tile, 0, channels);
+                                vector::<S, 1, 1, FLIPS>(simd, &plane, &tile, 0, channels);
                                 continue;
                             }
                             for channel in (0..channels).step_by(S::LANES) {
-                                vector::<S, WIDTH, STRIDE>(
+                                vector::<S, WIDTH, STRIDE, FLIPS>(
                                     simd,
                                     &plane,
                                     &tile,
@@ -168,7 +201,7 @@ impl Depthwise {
 /// Takes `WIDTH` taps of a kernel's row at a time, for windows that are `STRIDE` apart, so that each input is loaded once.
 /// The tile must then be whole, and the padding at most half a window. A `WIDTH` of 1 serves any window and tile.
 #[inline(always)]
-unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
+unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize, const FLIPS: bool>(
     simd: S,
     plane: &Plane,
     tile: &Tile,
@@ -176,6 +209,7 @@ unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
     count: usize,
 ) {
     let Plane { y, x, channels, result_pitch, .. } = *plane;
+    let flips = if FLIPS { tile.flips } else { 1 };
     let (spacing, pixels) = if WIDTH == 1 { (x.stride, tile.pixels) } else { (1, PIXELS) };
     let inside = |kx: usize| x.inside(x.origin(tile.column) + (kx * x.dilation) as isize, spacing);
     let (pitch, first) = (spacing as isize * x.pitch, inside(0));
@@ -183,10 +217,15 @@ unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
     unsafe {
         let mut sums = [tile.fused.bias(simd, channel, count); PIXELS];
         for ky in tile.taps.clone() {
-            for kx in 0..if WIDTH == 1 { x.kernel } else { 1 } {
+            for (kx, flip) in (0..flips * if WIDTH == 1 { x.kernel } else { 1 })
+                .map(|turn| (turn >> flips.trailing_zeros(), turn & (flips - 1)))
+            {
                 let mut weights = [simd.splat(0.0); WIDTH];
                 for (k, weight) in weights.iter_mut().enumerate() {
-                    *weight = simd.load_first(tile.weights.add((ky * x.kernel + kx + k) * channels + channel), count);
+                    *weight = simd.load_first(
+                        tile.weights.add(((ky * x.kernel + kx + k) * flips + flip) * channels + channel),
+                        count,
+                    );
                 }
                 let from = tile
                     .input
@@ -196,6 +235,7 @@ unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize>(
                     |i: usize| WIDTH > 1 && (WIDTH / 2..=(PIXELS - 1) * STRIDE + WIDTH / 2).contains(&i);
                 unrolled!(i < (PIXELS - 1) * STRIDE + WIDTH => if is_surely_inside(i) || inside >> i & 1 == 1 {
                     let input = simd.load_first(from.wrapping_offset(i as isize * pitch), count);
+                    let input = if FLIPS { simd.flip_lanes(input, flip) } else { input };
                     for k in 0..WIDTH {
                         if i >= k && (i - k).is_multiple_of(STRIDE) && (i - k) / STRIDE < PIXELS {
                             sums[(i - k) / STRIDE] = input.mul_add(weights[k], sums[(i - k) / STRIDE]);

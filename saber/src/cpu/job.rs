@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::problem::{Memory, Problem, Routine};
 use super::step::Extent;
-use super::{Kernel, Step, Team, depthwise, gather, maps, pool, products, reduce, rowwise};
+use super::{Kernel, Step, Team, depthwise, gather, maps, pool, products, reduce, resample, rowwise};
 use crate::{DataType, Geometry, Primitive, Result, View, ViewMut, element_count, ensure, error, plain};
 
 /// A kernel, with operands and a result that are known to fit it.
@@ -76,8 +76,12 @@ impl Job {
             _ if !self.kernel.is_float => None,
             Primitive::Map(expr) => Some(maps::bind(problem, expr)?),
             Primitive::Reduce { reduction, axes } => reduce::bind(problem, *reduction, axes)?,
+            Primitive::Resample { axis } => Some(resample::bind(problem, *axis)?),
             Primitive::MatMul { epilogue } => Some(products::bind_matmul(problem, epilogue, weights)?),
-            Primitive::Conv { window, epilogue, .. } if depthwise::applies(primitive, &self.operands[1].shape) => {
+            Primitive::Conv { window, epilogue, .. }
+                if depthwise::applies(primitive, &self.operands[1].shape, problem.isa)
+                    && (weights.is_some() || self.operands[1].shape[1] == 1) =>
+            {
                 Some(depthwise::bind(problem, window, epilogue, weights)?)
             }
             Primitive::Conv { window, groups, epilogue } => {

@@ -37,7 +37,7 @@ pub fn result_order(primitive: &Primitive, order: Vec<usize>) -> Vec<usize> {
 pub fn writes_parts(primitive: &Primitive, is_innermost: bool) -> bool {
     match primitive {
         Primitive::Conv { .. } | Primitive::Pool { .. } | Primitive::MatMul { .. } => is_innermost,
-        other => matches!(other, Primitive::Map(_) | Primitive::Gather { .. }),
+        other => matches!(other, Primitive::Map(_) | Primitive::Gather { .. } | Primitive::Resample { .. }),
     }
 }
 

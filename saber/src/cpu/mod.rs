@@ -15,6 +15,7 @@ mod pool;
 mod problem;
 mod products;
 mod reduce;
+mod resample;
 mod rows;
 mod rowwise;
 mod step;

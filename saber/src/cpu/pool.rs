@@ -32,15 +32,19 @@ pub(super) fn bind(problem: &mut Problem, window: &Window, pooling: Pooling) -> 
 
 impl Routine for Pool {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        self.split.run(team, |lines, _| dispatch!(self.isa, simd => for line in lines.clone() {
-            // SAFETY: the caller's promise; each line belongs to one task.
-            unsafe {
-                match self.pooling {
-                    Pooling::Max => self.line(simd, memory, line, f32::NEG_INFINITY, #[inline(always)] |a, b| math::max(simd, a, b)),
-                    _ => self.line(simd, memory, line, 0.0, #[inline(always)] |a, b| a + b),
+        self.split.run(team, |lines, _| {
+            dispatch!(self.isa, simd => for line in lines.clone() {
+                // SAFETY: the caller's promise; each line belongs to one task.
+                unsafe {
+                    match (self.pooling, self.plane.channels > 2 * simd.lanes()) {
+                        (Pooling::Max, true) => self.line::<_, CHAINS, true>(simd, memory, line),
+                        (Pooling::Max, false) => self.line::<_, 2, true>(simd, memory, line),
+                        (_, true) => self.line::<_, CHAINS, false>(simd, memory, line),
+                        (_, false) => self.line::<_, 2, false>(simd, memory, line),
+                    }
                 }
-            }
-        }));
+            })
+        });
         Ok(())
     }
 }
@@ -59,36 +63,36 @@ impl Pool {
     }
 
     #[inline(always)]
-    unsafe fn line<S: Lanes>(
+    unsafe fn line<S: Lanes, const VECTORS: usize, const IS_MAX: bool>(
         &self,
         simd: S,
         memory: &Memory<'_>,
         line: usize,
-        neutral: f32,
-        join: impl Fn(Vector<S>, Vector<S>) -> Vector<S>,
     ) {
-        let Plane { ref y, ref x, channels, .. } = self.plane;
+        let Plane { y, x, channels, result, result_pitch, .. } = self.plane;
         let (row, corner) = self.plane.locate(line);
+        let (rows, counted_rows) = (y.taps(row), self.counted(&y, row));
         for column in 0..x.output {
-            let factor = simd.splat(1.0 / (self.counted(y, row) * self.counted(x, column)) as f32);
-            let to =
-                memory.output().wrapping_add(self.plane.result + (line * x.output + column) * self.plane.result_pitch);
-            for left in (0..channels).step_by(CHAINS * S::LANES) {
-                let mut totals = [simd.splat(neutral); CHAINS];
-                let counts: [usize; CHAINS] = std::array::from_fn(|i| channels.saturating_sub(left + i * S::LANES));
-                for ky in y.taps(row) {
-                    for kx in x.taps(column) {
+            let factor = simd.splat(if IS_MAX { 1.0 } else { 1.0 / (counted_rows * self.counted(&x, column)) as f32 });
+            let (to, columns) =
+                (memory.output().wrapping_add(result + (line * x.output + column) * result_pitch), x.taps(column));
+            for left in (0..channels).step_by(VECTORS * S::LANES) {
+                let mut totals = [simd.splat(if IS_MAX { f32::NEG_INFINITY } else { 0.0 }); VECTORS];
+                let counts: [usize; VECTORS] = std::array::from_fn(|i| channels.saturating_sub(left + i * S::LANES));
+                for ky in rows.clone() {
+                    for kx in columns.clone() {
                         let tap = (ky * y.dilation) as isize * y.pitch
                             + (column * x.stride + kx * x.dilation) as isize * x.pitch;
                         let from = memory.floats(0).wrapping_offset(corner + tap).wrapping_add(left);
-                        for i in 0..CHAINS {
+                        for i in 0..VECTORS {
                             // SAFETY: the tap and the channels lie inside the input.
-                            totals[i] =
-                                join(totals[i], unsafe { simd.load_first(from.wrapping_add(i * S::LANES), counts[i]) });
+                            let value = unsafe { simd.load_first(from.wrapping_add(i * S::LANES), counts[i]) };
+                            // The test for NaN is on the new value, and so off the chain of dependencies.
+                            totals[i] = if IS_MAX { math::max(simd, value, totals[i]) } else { totals[i] + value };
                         }
                     }
                 }
-                for i in 0..CHAINS {
+                for i in 0..VECTORS {
                     // SAFETY: the pixel and the channels lie inside the result.
                     unsafe { simd.store_first(to.wrapping_add(left + i * S::LANES), counts[i], totals[i] * factor) };
                 }

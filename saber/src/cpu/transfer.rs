@@ -38,11 +38,10 @@ impl Transfer {
     pub fn new(from: &Geometry, to: &Geometry, isa: Isa, threads: usize) -> Self {
         let mut both = [to.clone(), from.clone()];
         align(&mut both);
-        // A few elements make a poor inner loop, so a longer axis takes their place.
+        // A few elements make a poor inner loop, so a longer axis takes their place, unless that makes a transpose.
         let (rank, sizes) = (both[0].rank(), both[0].shape.clone());
-        if let Some(long) =
-            (0..rank - 1).rfind(|&axis| sizes[axis] >= BAND && sizes[rank - 1] < SHORT && both[1].strides[axis] != 1)
-        {
+        let long = (0..rank - 1).rfind(|&axis| sizes[axis] >= BAND && sizes[rank - 1] < SHORT);
+        if let Some(long) = long.filter(|&axis| both[1].strides[axis] != 1) {
             both = both.map(|geometry| geometry.permuted(innermost(rank, long)));
         }
         let [mut to, mut from] = both;

@@ -1,7 +1,7 @@
-//! Gather and scatter.
+//! Gather, scatter and resampling.
 
 use super::fill;
-use crate::{Binary, Result, Shape, View, ViewMut, error, for_each_index};
+use crate::{Binary, Number, Result, Shape, View, ViewMut, error, for_each_index};
 
 /// The position that `index` names on an axis of `size`, counting from the end if it is negative.
 #[inline]
@@ -23,6 +23,18 @@ fn redirect(index: &[usize], axes: &[usize], indices: &[View<'_>], shape: &[usiz
 pub(super) fn gather(axes: &[usize], operands: &[View<'_>], result: &mut ViewMut<'_>) -> Result<()> {
     let (data, indices) = (operands[0], &operands[1..]);
     fill(result, |index| Ok(data.get(&redirect(index, axes, indices, data.shape())?)))
+}
+
+pub(super) fn resample(axis: usize, operands: &[View<'_>], result: &mut ViewMut<'_>) -> Result<()> {
+    let &[data, indices, weights] = operands else { unreachable!("resampling has three operands") };
+    fill(result, |index| {
+        let mut source = Shape::from(index);
+        let sum = (0..indices.shape()[0]).map(|tap| [tap, index[axis]]).try_fold(0.0, |sum, entry| {
+            source[axis] = resolve_index(indices.get(&entry).i64(), data.shape()[axis])?;
+            Ok(sum + weights.get(&entry).float() * data.get(&source).float())
+        });
+        sum.map(Number::Float)
+    })
 }
 
 pub(super) fn scatter(

@@ -31,6 +31,7 @@ pub fn run(primitive: &Primitive, operands: &[View<'_>], mut result: ViewMut<'_>
         Primitive::Cumulate { function, axis } => reductions::cumulate(*function, *axis, main[0], result),
         Primitive::Gather { axes } => indexing::gather(axes, main, result),
         Primitive::Scatter { axes, combine } => indexing::scatter(axes, *combine, main, result),
+        Primitive::Resample { axis } => indexing::resample(*axis, main, result),
         Primitive::MatMul { epilogue } => products::matmul(main, Epilogue::new(epilogue, extra), result),
         Primitive::Conv { window, groups, epilogue } => {
             windows::conv(window, *groups, main, Epilogue::new(epilogue, extra), result)

@@ -13,6 +13,11 @@ impl Primitive {
             let Self::Map(expr) = self else { unreachable!("only a map has no main operand") };
             return expr.check(&extra_types().collect::<Vec<_>>());
         };
+        if let Self::Resample { axis } = self {
+            let fits = dtype.is_float() && *axis < rank && operands[1..] == [(DataType::I64, 2), (dtype, 2)];
+            ensure!(fits, Type, "operands of the types and ranks {operands:?} cannot be resampled");
+            return Ok(dtype);
+        }
         let indices = match self {
             Self::Gather { axes } | Self::Scatter { axes, .. } => axes.len(),
             _ => 0,
@@ -89,6 +94,9 @@ impl Primitive {
             (Self::Scatter { axes, .. }, [data, updates, indices @ ..]) => {
                 let inside = (0..data.len()).all(|axis| axes.contains(&axis) || updates[axis] <= data[axis]);
                 *data == result && inside && indices.iter().all(|index| fits(index, updates))
+            }
+            (Self::Resample { axis }, [data, indices, weights]) => {
+                passes_through(&[*axis], data, result) && indices == weights && indices[1] == result[*axis]
             }
             (Self::MatMul { .. }, [a, b]) => multiplies(a, b, result) && exact_matrix(a, b),
             (Self::Attention { .. }, [query, keys, values]) => {

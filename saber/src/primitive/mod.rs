@@ -51,6 +51,12 @@ pub enum Primitive {
         /// Joins the old element and the update; with none, the update replaces it.
         combine: Option<Binary>,
     },
+    /// Operands: data, then `i64` indices and weights, both `[taps, length]`. Each of the `length` positions on `axis`
+    /// is the sum over the taps of a weight times the data at an index.
+    Resample {
+        /// The axis that the indices are on.
+        axis: usize,
+    },
     /// Operands: `[.., m, k]` and `[.., k, n]`, whose leading axes broadcast.
     MatMul {
         /// Applied to the sums.
@@ -137,6 +143,7 @@ impl Primitive {
             Self::Cumulate { .. } => "cumulate",
             Self::Gather { .. } => "gather",
             Self::Scatter { .. } => "scatter",
+            Self::Resample { .. } => "resample",
             Self::MatMul { .. } => "matmul",
             Self::Conv { .. } => "conv",
             Self::Pool { .. } => "pool",
@@ -169,7 +176,7 @@ impl Primitive {
             Self::Gather { axes } => 1 + axes.len(),
             Self::Scatter { axes, .. } => 2 + axes.len(),
             Self::MatMul { .. } | Self::Conv { .. } => 2,
-            Self::Attention { .. } => 3,
+            Self::Resample { .. } | Self::Attention { .. } => 3,
             _ => 1,
         }
     }

@@ -163,6 +163,19 @@ fn gathers() {
 }
 
 #[test]
+fn resampling() {
+    trials(80, |trial| {
+        let (rank, largest) = trial.pick(&[(1, 90), (3, 40), (4, 9)]);
+        let (mut shape, axis) = (trial.shape(rank, largest), trial.rng.usize(..rank));
+        let (table, size) = ([trial.rng.usize(1..7), trial.rng.usize(1..20)], shape[axis] as i32);
+        let indices = trial.operand(DataType::I64, &table, |rng| rng.i32(-size..size).into());
+        let operands = [trial.floats(&shape), indices, trial.floats(&table)];
+        shape[axis] = table[1];
+        trial.check(&Primitive::Resample { axis }, &operands, &shape, 1e-6);
+    });
+}
+
+#[test]
 fn scatters_write_in_order() {
     trials(30, |trial| {
         let (shape, dtype) = (trial.shape(3, 7), trial.pick(&[DataType::F32, DataType::I64]));

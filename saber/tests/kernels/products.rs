@@ -34,6 +34,25 @@ fn weights_that_sixteen_bits_hold_or_nearly() {
 }
 
 #[test]
+fn products_of_very_few_columns() {
+    trials(40, |trial| {
+        let [m, k, n] = [1..300, 20..200, 1..5].map(|range| trial.rng.usize(range));
+        let (epilogue, extra) = trial.epilogue(&[m, n], &[n]);
+        let main = vec![trial.floats(&[m, k]), trial.floats(&[k, n])];
+        trial.check(&Primitive::MatMul { epilogue }, &[main, extra].concat(), &[m, n], 2e-5);
+    });
+}
+
+#[test]
+fn subnormal_factors_leave_the_caller_its_own() {
+    trials(1, |trial| {
+        let operands = [trial.operand(DataType::F32, &[2, 9], |_| 1e-40), trial.floats(&[9, 20])];
+        trial.check(&Primitive::MatMul { epilogue: Expr::identity(DataType::F32) }, &operands, &[2, 20], 1e-38);
+        assert_eq!((std::hint::black_box(f32::MIN_POSITIVE) / 2.0).to_bits(), 1 << 22);
+    });
+}
+
+#[test]
 fn a_large_addend_does_not_swallow_small_products() {
     trials(1, |trial| {
         let operands = [(&[1, 4096][..], 0.01), (&[4096, 3], 0.01), (&[1, 3], 4096.0)]

@@ -139,6 +139,15 @@ fn depthwise_convolutions() {
 }
 
 #[test]
+fn groups_that_are_narrower_than_a_vector() {
+    trials(60, |trial| {
+        let (kernel, width) = (trial.pick(&[vec![3, 3], vec![3, 3], vec![2, 4], vec![3]]), trial.pick(&[2, 4, 8]));
+        let (window, groups) = (window(trial, kernel, 2, 20, false), trial.rng.usize(2..12));
+        convolve(trial, window, [groups, width, width]);
+    });
+}
+
+#[test]
 fn pools() {
     trials(150, |trial| {
         let (rank, ceil) = (trial.rng.usize(1..=2), trial.rng.bool());

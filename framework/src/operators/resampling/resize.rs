@@ -1,8 +1,8 @@
-//! Resize and Upsample: gathers and sums, by tables that follow from the sizes alone.
+//! Resize and Upsample: a gather or a resampling of each axis, by tables that follow from the sizes alone.
 
 use saber::{DataType, Primitive, Reduction, Result, Scalar, Unary, bail, ensure};
 
-use super::filter::{Filter, USUAL_CUBIC, narrow, sum_of_products};
+use super::filter::{Filter, USUAL_CUBIC, narrow};
 use super::grid::size_as;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
@@ -11,8 +11,6 @@ use crate::operators::arguments;
 use crate::operators::casts::real_type;
 use crate::operators::operands::{along, with_sizes};
 
-/// Up to this many taps are gathered one by one and joined by a map. More are gathered together and reduced.
-const MOST_SEPARATE_TAPS: i64 = 4;
 /// The product of a size and a multiple of `1 / EXACT_STEPS` is taken to be exact in `f32`.
 const EXACT_STEPS: i64 = 64;
 
@@ -240,23 +238,7 @@ impl Interpolation {
         let (totals, float) = (graph.reduce(weights, Reduction::Sum, &[0])?, graph.dtype(x));
         let weights =
             graph.map([weights, totals], |[weight, total]| total.eq(0).select(weight, weight / total).cast(float))?;
-        let weights = graph.with_trailing_axes(weights, graph.rank(x) - 1 - axis.number)?;
         let indices = axis.clamped(graph, taps)?;
-
-        if radius > MOST_SEPARATE_TAPS / 2 {
-            let values = graph.take(x, indices, axis.number)?;
-            let products = sum_of_products(graph, &[[values, weights]])?;
-            let sums = graph.reduce(products, Reduction::Sum, &[axis.number])?;
-            return graph.squeeze(sums, &[axis.number]);
-        }
-        let pairs = (0..2 * radius).map(|tap| {
-            let [indices, weights] = [indices, weights].map(|table| {
-                let row = graph.slice(table, 0, Span::new(tap, 1))?;
-                graph.squeeze(row, &[0])
-            });
-            Ok([graph.take(x, indices?, axis.number)?, weights?])
-        });
-        let pairs = pairs.collect::<Result<Vec<_>>>()?;
-        sum_of_products(graph, &pairs)
+        graph.compute(Primitive::Resample { axis: axis.number }, &[x, indices, weights])
     }
 }

@@ -106,7 +106,8 @@ impl Machine {
         let (work, weights) = match (primitive, &job.kernel.weights) {
             (Primitive::Conv { window, groups, .. }, Some(weights)) => {
                 let depth = weights.shape[1..].iter().product::<usize>() as f64;
-                let direct = vectors * if depthwise::applies(primitive, &weights.shape) { depth } else { depth / 2.0 };
+                let direct = vectors
+                    * if depthwise::applies(primitive, &weights.shape, job.kernel.isa) { depth } else { depth / 2.0 };
                 let transformed =
                     winograd::choose(job.kernel.isa, window, *groups, weights, &shape).map(|choice| choice.cycles);
                 (transformed.unwrap_or(direct), job.operands[1].count() * size_of::<f32>())

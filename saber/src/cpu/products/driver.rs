@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::dots::Dots;
 use super::panels::{Packer, Panels};
 use super::tile::{Panel, Run, Strip};
 use super::weights::{Weights, widen};
@@ -10,7 +11,7 @@ use crate::Result;
 use crate::cpu::maps::{Epilogue, Fused};
 use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split};
 use crate::cpu::rows::Rows;
-use crate::cpu::vector::MOST_LANES;
+use crate::cpu::vector::{Flushing, MOST_LANES};
 use crate::cpu::{Isa, Team};
 
 /// The most rows of one block. More rows spread the cost of fetching a panel.
@@ -130,6 +131,9 @@ impl Product {
         epilogue: Epilogue,
     ) -> Result<Box<dyn Routine>> {
         let (panels, threads, isa) = (packer.panels, problem.threads, problem.isa);
+        if let Some(weights) = weights.filter(|weights| Dots::pays(isa, &operands, &panels, weights)) {
+            return Ok(Box::new(Dots::new(problem, operands, &panels, weights, epilogue)));
+        }
         let right = match weights.cloned() {
             Some(weights)
                 if weights.is_narrow && operands.rows <= MOST_NARROW_ROWS[usize::from(isa.has_spare_pipes())] =>
@@ -279,6 +283,8 @@ impl Routine for Product {
             });
         }
         self.split.run(team, |units, thread| {
+            // SAFETY: no position depends on a float. A recurrent state decays to subnormal numbers in silence.
+            let _flushing = unsafe { Flushing::start() };
             // SAFETY: the caller's promise; no two blocks overlap.
             units.for_each(|unit| unsafe { self.block(memory, unit / blocks, unit % blocks, thread) });
         });

@@ -5,6 +5,7 @@
 
 mod attention;
 mod conv;
+mod dots;
 mod driver;
 mod matmul;
 mod panels;

@@ -6,10 +6,9 @@ use std::sync::OnceLock;
 use super::panels::{Packer, Panels};
 use super::{conv, matmul};
 use crate::cpu::depthwise;
-use crate::cpu::problem::innermost;
 use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
-use crate::{Array, Buffer, DataType, Geometry, Primitive, Result, Shape, ViewMut, element_count, ensure};
+use crate::{Array, Buffer, Geometry, Primitive, Result, Shape, element_count, ensure};
 
 /// Smaller matrices stay in cache, where reading half the bytes gains less than widening them costs.
 const LEAST_NARROWED: usize = 1 << 15;
@@ -30,7 +29,7 @@ pub trait WeightSource {
     fn read(&self, slab: Option<Range<usize>>) -> Result<Array>;
 }
 
-/// The second operand of a product or a convolution: panels, or `[taps, channels]` for a depthwise one.
+/// The second operand of a product or a convolution: panels, or what [`depthwise::pack`] gives.
 pub(in crate::cpu) struct Weights {
     /// The operand's own shape.
     pub shape: Shape,
@@ -60,11 +59,10 @@ impl Weights {
         let (shape, count) = (source.shape(), element_count(source.shape())?);
         let groups = match primitive {
             _ if count == 0 => return Ok(None),
-            _ if depthwise::applies(primitive, shape) => {
-                let mut weights = Self::zeroed(shape, count, false, store)?;
-                let (geometry, bytes) =
-                    (&Geometry::nested(shape, &innermost(shape.len(), 0)), weights.packed.bytes_mut());
-                crate::copy(source.read(None)?.view(), ViewMut { dtype: DataType::F32, geometry, bytes })?;
+            _ if depthwise::applies(primitive, shape, isa) => {
+                let (mut weights, array) = (Self::zeroed(shape, count, false, store)?, source.read(None)?);
+                ensure!(array.shape() == shape, Shape, "weights of {:?} were read for {shape:?}", array.shape());
+                depthwise::pack(shape, array.as_slice()?, bytemuck::cast_slice_mut(weights.packed.bytes_mut()));
                 flush_subnormals(bytemuck::cast_slice_mut(weights.packed.bytes_mut()), isa);
                 return Ok(Some(weights));
             }

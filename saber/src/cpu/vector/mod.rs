@@ -15,11 +15,13 @@ pub(super) mod math;
 )]
 mod native;
 pub(super) mod rare;
+mod subnormals;
 
 pub(super) use fearless_simd::prelude::*;
 pub use isa::Isa;
 pub(super) use isa::Token;
 pub(super) use isa::dispatch;
+pub(super) use subnormals::Flushing;
 
 /// A register of floats.
 pub(super) type Vector<S> = <S as Simd>::f32s;
@@ -112,6 +114,12 @@ pub(super) trait Lanes: Simd {
     #[inline(always)]
     fn mul_add_lane(self, x: Vector<Self>, factors: Vector<Self>, lane: usize, sum: Vector<Self>) -> Vector<Self> {
         x.mul_add(self.splat(factors.as_slice()[lane]), sum)
+    }
+
+    /// Lane `i` of the result is lane `i ^ bits` of `x`, for `bits` below the number of lanes.
+    #[inline(always)]
+    fn flip_lanes(self, x: Vector<Self>, bits: usize) -> Vector<Self> {
+        Self::f32s::from_fn(self, |lane| x.as_slice()[(lane ^ bits) % Self::LANES])
     }
 
     /// The larger one, or NaN where `x` is NaN.

@@ -41,6 +41,16 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
+    fn flip_lanes(self, x: Vector<Self>, bits: usize) -> Vector<Self> {
+        // SAFETY: the token proves the instruction set.
+        unsafe {
+            let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+            _mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(bits as i32)), x.into())
+        }
+        .simd_into(self)
+    }
+
+    #[inline(always)]
     fn fraction(self, x: Vector<Self>) -> Vector<Self> {
         // SAFETY: the token proves the instruction set.
         unsafe { _mm512_reduce_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(x.into()) }.simd_into(self)
@@ -59,6 +69,16 @@ static MASKS: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 
 impl Lanes for Avx2 {
     const NAME: &str = "avx2";
     const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    fn flip_lanes(self, x: Vector<Self>, bits: usize) -> Vector<Self> {
+        // SAFETY: the token proves the instruction set.
+        unsafe {
+            let lanes = _mm256_xor_si256(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(bits as i32));
+            _mm256_permutevar8x32_ps(x.into(), lanes)
+        }
+        .simd_into(self)
+    }
 
     #[inline(always)]
     unsafe fn load_first(self, from: *const f32, count: usize) -> Vector<Self> {

@@ -59,7 +59,7 @@ pub(super) fn supports(abilities: &Abilities, primitive: &Primitive, operands: &
         }
         // Floats hold short integers exactly.
         Primitive::Pool { pooling: Pooling::Max, .. } if main.is_integer() => main.size() <= 2,
-        Primitive::Pool { .. } | Primitive::Softmax { .. } => is_single(main),
+        Primitive::Resample { .. } | Primitive::Pool { .. } | Primitive::Softmax { .. } => is_single(main),
         Primitive::MatMul { epilogue: expr }
         | Primitive::Conv { epilogue: expr, .. }
         | Primitive::Norm { epilogue: expr, .. }
@@ -95,6 +95,7 @@ impl Compiled {
             Primitive::Cumulate { function, axis } => Box::new(maps::Cumulate::new(&request, *function, *axis)?),
             Primitive::Gather { axes } => Box::new(indexing::Gather::new(&request, axes)?),
             Primitive::Scatter { axes, combine } => Box::new(indexing::Scatter::new(&request, axes, *combine)?),
+            Primitive::Resample { axis } => Box::new(indexing::Resample::new(&request, *axis)?),
             Primitive::Reduce { reduction, axes } => Box::new(rows::Reduce::new(&request, *reduction, axes)?),
             Primitive::Softmax { .. } | Primitive::Norm { .. } => Box::new(rows::Rowwise::new(&request)?),
             Primitive::Conv { window, groups, .. } if window::is_depthwise(*groups, &operands[1]) => {

@@ -1,6 +1,7 @@
 //! Puts a program's text together, and builds it with groups as large as the device lets it have.
 
 use std::fmt::{Display, Write};
+use std::ops::Range;
 
 use super::walk::{Frame, most_axes};
 use super::{Entry, expression};
@@ -23,7 +24,7 @@ impl Request<'_> {
     pub fn draft(&self, coordinates: usize) -> Draft {
         let inputs = self.operands.iter().map(|operand| operand.dtype).collect();
         let draft = Draft::new(self.primitive.name(), inputs, self.result_type, most_axes(self.operands), coordinates);
-        Draft { first_extra: self.primitive.main_operands(), ..draft }
+        Draft { extras: self.primitive.main_operands()..self.operands.len(), ..draft }
     }
 }
 
@@ -38,8 +39,8 @@ pub(super) struct Draft {
     name: &'static str,
     pub inputs: Vec<DataType>,
     pub result: DataType,
-    /// The first input that only the expression or the indexing reads.
-    pub first_extra: usize,
+    /// The inputs that only the expression or the indexing reads.
+    pub extras: Range<usize>,
     pub frame: Frame,
     /// Types that only the expression has.
     inner_types: Vec<DataType>,
@@ -52,7 +53,7 @@ impl Draft {
     pub fn new(name: &'static str, inputs: Vec<DataType>, result: DataType, axes: usize, coordinates: usize) -> Self {
         let frame = Frame { operands: inputs.len() + 1, coordinates, axes };
         let (inner_types, body, groups) = Default::default();
-        Self { name, inputs, result, first_extra: 0, frame, inner_types, can_fail: false, body, groups }
+        Self { name, extras: 0..inputs.len(), inputs, result, frame, inner_types, can_fail: false, body, groups }
     }
 
     pub fn define(mut self, name: &str, value: impl Display) -> Self {
@@ -83,8 +84,8 @@ impl Draft {
 
     /// Adds `expr` over the primitive's plain result, if it has one, and the extra inputs; and what applies it to runs.
     pub fn epilogue(self, expr: &Expr) -> Self {
-        let plain = self.inputs.first().filter(|_| self.first_extra > 0);
-        let arguments: Vec<_> = plain.into_iter().chain(&self.inputs[self.first_extra..]).copied().collect();
+        let plain = self.inputs.first().filter(|_| self.extras.start > 0);
+        let arguments: Vec<_> = plain.into_iter().chain(&self.inputs[self.extras.clone()]).copied().collect();
         let has_plain = plain.is_some();
         self.expression(expr, &arguments).flag("HAS_PLAIN", has_plain).include(include_str!("cl/epilogue.cl"))
     }
@@ -105,8 +106,8 @@ impl Draft {
     }
 
     fn source(self, tuning: &Tuning, rounds_division: bool) -> Source {
-        let list = |first: usize| {
-            let inputs = self.inputs.iter().enumerate().skip(first);
+        let list = |range: Range<usize>| {
+            let inputs = self.inputs.iter().enumerate().take(range.end).skip(range.start);
             inputs.map(|(number, dtype)| format!(" X({number}, {dtype:?})")).collect::<String>()
         };
         let used = [&self.inputs[..], &self.inner_types, &[self.result]].concat();
@@ -124,8 +125,8 @@ impl Draft {
             .flag("ROUNDS_DIVISION", rounds_division)
             .flag("CAN_FAIL", self.can_fail)
             .define("TYPES(X)", types)
-            .define("INPUTS(X)", list(0))
-            .define("EXTRAS(X)", list(self.first_extra))
+            .define("INPUTS(X)", list(0..self.inputs.len()))
+            .define("EXTRAS(X)", list(self.extras.clone()))
             .define("MAIN", format_args!("{:?}", self.inputs.first().unwrap_or(&self.result)))
             .define("RESULT", format_args!("{:?}", self.result));
         let shared = [

@@ -1,4 +1,4 @@
-// Gathers and scatters. The EXTRAS are the integers.
+// What gathers, scatters and resampling share. The EXTRAS are the integers.
 
 // The size and the stride of the axis that each input indexes.
 typedef struct { int sizes[OPERANDS], strides[OPERANDS]; } Indexed;

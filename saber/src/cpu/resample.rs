@@ -1,0 +1,118 @@
+//! Weighted sums of slices along one axis, in one pass over the result.
+
+use std::ops::Range;
+
+use super::Team;
+use super::problem::{Memory, Problem, Routine, Split, pieces};
+use super::rows::{Rows, align, columns, memory_order};
+use super::vector::*;
+use crate::plain::resolve_index;
+use crate::{Geometry, Result};
+
+/// The taps that are summed in registers: all those of a cubic filter.
+const TAPS: usize = 4;
+
+/// The data or the result.
+struct Side {
+    /// Over the axes that lie outside the resampled one in memory, and over all but the last of those inside.
+    outer: Rows,
+    inner: Rows,
+    stride: isize,
+}
+
+struct Resample {
+    isa: Isa,
+    sides: [Side; 2],
+    /// The indices and the weights.
+    tables: [Geometry; 2],
+    /// The size of the axis in the data.
+    size: usize,
+    /// The rows of a slice, and their length.
+    slice: [usize; 2],
+    /// Over the slices of the result.
+    split: Split,
+}
+
+pub(super) fn bind(problem: &mut Problem, axis: usize) -> Result<Box<dyn Routine>> {
+    let mut order = memory_order(&problem.result);
+    order.insert_many(0, (!order.contains(&axis)).then_some(axis));
+    let (outer, inner) = order.split_at(order.iter().position(|&other| other == axis).unwrap_or(0));
+    if let Some(&last) = inner[1..].last() {
+        problem.make_contiguous(0, last)?;
+    }
+    let both = [&problem.result, &problem.operands[0]];
+    let mut slices = both.map(|geometry| Geometry { offset: 0, ..geometry.permuted(inner[1..].iter().copied()) });
+    align(&mut slices);
+    if slices.iter().any(|slice| columns(slice).1 != 1) {
+        slices.iter_mut().for_each(|slice| {
+            slice.shape.push(1);
+            slice.strides.push(1);
+        });
+    }
+    let sides = [1, 0].map(|i| Side {
+        outer: Rows::over(&both[i].permuted(outer.iter().copied()), 0..outer.len()),
+        inner: Rows::of(&slices[i]),
+        stride: both[i].strides[axis],
+    });
+    let (count, length) = (problem.result.count(), columns(&slices[0]).0);
+    let tables = [1, 2].map(|operand| problem.operands[operand].clone());
+    let split = Split::new(
+        count / slices[0].count(),
+        (count / length.min(8)).saturating_mul(tables[0].shape[0]),
+        problem.threads,
+    );
+    let (size, slice) = (problem.operands[0].shape[axis], [slices[0].count() / length, length]);
+    Ok(Box::new(Resample { isa: problem.isa, sides, tables, size, slice, split }))
+}
+
+impl Resample {
+    #[inline(always)]
+    unsafe fn slices<S: Lanes>(&self, simd: S, memory: &Memory<'_>, slices: Range<usize>) -> Result<()> {
+        let ([data, result], [rows, length]) = (&self.sides, self.slice);
+        let (taps, positions) = (self.tables[0].shape[0], self.tables[0].shape[1]);
+        let entry = |table: &Geometry, tap: usize, position: usize| {
+            table.offset as isize + tap as isize * table.strides[0] + position as isize * table.strides[1]
+        };
+        for line in slices.start / positions..slices.end.div_ceil(positions) {
+            let (from, to) = (data.outer.position(line), result.outer.position(line));
+            for position in slices.start.saturating_sub(line * positions)..positions.min(slices.end - line * positions)
+            {
+                for taps in pieces(0..taps, TAPS) {
+                    let mut sources = [(memory.floats(0), 0.0); TAPS];
+                    // SAFETY: the entries lie inside the tables, each index is checked, and the slice is this task's.
+                    unsafe {
+                        for (source, tap) in sources.iter_mut().zip(taps.clone()) {
+                            let index = *memory.operands[1].cast::<i64>().offset(entry(&self.tables[0], tap, position));
+                            source.0 = source.0.offset(from + resolve_index(index, self.size)? as isize * data.stride);
+                            source.1 = *memory.floats(2).offset(entry(&self.tables[1], tap, position));
+                        }
+                        for row in 0..rows {
+                            let read = data.inner.position(row);
+                            let to = memory
+                                .output()
+                                .offset(to + position as isize * result.stride + result.inner.position(row));
+                            for_each_vector!(S::LANES, length, |at, count| {
+                                let mut sum =
+                                    if taps.start > 0 { simd.load_first(to.add(at), count) } else { simd.splat(0.0) };
+                                for &(from, weight) in &sources[..taps.len()] {
+                                    sum = simd
+                                        .load_first(from.offset(read).add(at), count)
+                                        .mul_add(simd.splat(weight), sum);
+                                }
+                                simd.store_first(to.add(at), count, sum);
+                            });
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Routine for Resample {
+    unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.split.try_run(team, |slices, _| dispatch!(self.isa, simd => unsafe { self.slices(simd, memory, slices) }))
+    }
+}
