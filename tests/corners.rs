@@ -9,12 +9,30 @@ use sketch::{Sketch, answer, assert_refused, noise, reloaded, run};
 #[track_caller]
 fn assert_agrees(mut sketch: Sketch, output: &str, inputs: &[Array]) {
     sketch.output(output);
-    let mut plain = Net::with_options(&sketch.graph, &Options::new().plain_interpreter()).unwrap();
-    let expected = run(&mut plain, inputs).unwrap();
-    sketch.graph.optimize().unwrap();
-    for graph in [&sketch.graph, &reloaded(&sketch.graph).unwrap()] {
-        assert_eq!(run(&mut Net::new(graph).unwrap(), inputs).unwrap(), expected);
+    for (found, expected) in answers(&sketch, inputs) {
+        assert_eq!(found, expected);
     }
+}
+
+/// The same within rounding, for one input of each of these shapes.
+#[track_caller]
+fn assert_close(sketch: &Sketch, shapes: &[&[usize]]) {
+    for (found, expected) in shapes.iter().flat_map(|shape| answers(sketch, &[noise(1, shape)])) {
+        let is_close = found.numbers().zip(expected.numbers()).all(|(a, b)| (a.float() - b.float()).abs() < 1e-4);
+        assert!(is_close && found.shape() == expected.shape(), "an output of {:?}", expected.shape());
+    }
+}
+
+/// Each output of the tuned net, from memory and from both kinds of saved file, beside the plain interpreter's.
+fn answers(sketch: &Sketch, inputs: &[Array]) -> Vec<(Array, Array)> {
+    let mut plain = Net::with_options(&sketch.graph, &Options::new().plain_interpreter()).unwrap();
+    let (expected, mut optimized) = (run(&mut plain, inputs).unwrap(), sketch.graph.clone());
+    optimized.optimize().unwrap();
+    let graphs = [reloaded(&sketch.graph).unwrap(), reloaded(&optimized).unwrap(), optimized];
+    graphs
+        .iter()
+        .flat_map(|graph| run(&mut Net::new(graph).unwrap(), inputs).unwrap().into_iter().zip(expected.clone()))
+        .collect()
 }
 
 #[test]
@@ -112,4 +130,35 @@ fn folds_do_not_compound() {
     let doubled = (0..40).fold(seed, |x, _| sketch.op_with("Concat", &[&x, &x], &[("axis", 0.into())]));
     let y = sketch.op("Shape", &[&doubled]);
     assert_eq!(outcome(sketch, &y, &[]).unwrap(), [Array::vector(vec![3_i64 << 40])]);
+}
+
+#[test]
+fn layers_write_their_parts_of_a_join() {
+    let mut sketch = Sketch::default();
+    let (x, weights) = (sketch.input(DataType::F32, &[None, Some(3), None, None]), sketch.weights(&[20, 3, 1, 1]));
+    let x = sketch.op("Conv", &[&x, &weights]);
+    let same = ("auto_pad", "SAME_UPPER".into());
+    let mut parts = Vec::from([([7, 20, 1, 1], 1), ([18, 20, 3, 3], 1), ([20, 1, 3, 3], 20)].map(|(shape, groups)| {
+        let weights = sketch.weights(&shape);
+        sketch.op_with("Conv", &[&x, &weights], &[same.clone(), ("group", groups.into())])
+    }));
+    parts.extend([sketch.op_with("MaxPool", &[&x], &[same, ("kernel_shape", vec![3, 3].into())]), x]);
+    let joined = sketch.op_with("Concat", &parts.iter().map(String::as_str).collect::<Vec<_>>(), &[("axis", 1.into())]);
+    sketch.output(&joined);
+    assert_close(&sketch, &[&[1, 3, 1, 1], &[2, 3, 9, 13], &[0, 3, 2, 2]]);
+}
+
+#[test]
+fn products_of_one_input_keep_their_own_columns() {
+    let mut sketch = Sketch::default();
+    let x = sketch.input(DataType::F32, &[None, Some(24)]);
+    for (columns, is_transposed, is_biased) in
+        [(70, true, true), (33, true, true), (90, true, true), (40, false, false), (21, false, false)]
+    {
+        let weights = sketch.weights(&if is_transposed { [columns, 24] } else { [24, columns] });
+        let bias = if is_biased { sketch.weights(&[columns]) } else { String::new() };
+        let y = sketch.op_with("Gemm", &[&x, &weights, &bias], &[("transB", i64::from(is_transposed).into())]);
+        sketch.output(&y);
+    }
+    assert_close(&sketch, &[&[1, 24], &[9, 24]]);
 }

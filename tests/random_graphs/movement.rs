@@ -87,6 +87,10 @@ fn concat(sample: &mut Sample, x: &Value) -> Option<Value> {
         parts.push(sample.operand(&other)?);
         shape[axis] = std::array::from_fn(|run| shape[axis][run] + other[axis][run]);
     }
+    if sample.one_in(2) {
+        // Parts that nothing else reads are written in place.
+        parts = parts.iter().map(|part| sample.op("Abs", &[part])).collect();
+    }
     sample.random.shuffle(&mut parts);
     let parts: Vec<_> = parts.iter().map(String::as_str).collect();
     Some(Value { name: sample.op_with("Concat", &parts, &[("axis", (axis as i64).into())]), shape })

@@ -94,7 +94,8 @@ fn bind_direct(
     };
     let (left, right) = (Rows::over(&windows, 0..rank), Rows::over(&Geometry::dense(&[groups]), 0..1));
     let (rows, skipped) = (windows.count() / groups, skipped * channels);
-    let operands = Operands { left, runs, skipped, right, matrices: groups, rows, side_by_side: true, pitch };
+    let operands =
+        Operands { left, runs, skipped, tap_depth: channels, right, matrices: groups, rows, side_by_side: true, pitch };
     let epilogue = Epilogue::new(problem, epilogue, 2, (&problem.result.shape, &order), true)?;
     Product::bind(problem, operands, packer(&problem.operands[1], groups, problem.isa), weights, epilogue)
 }

@@ -22,8 +22,9 @@ const JOINING_COST: usize = 6;
 pub(super) struct Dots {
     isa: Isa,
     operands: Operands,
-    /// For each vector of each run: its offset, the lanes that it has, and its weights for each column.
+    /// For each vector of each run: its offset, and the lanes that it has.
     steps: Vec<(isize, usize)>,
+    /// For each step, a vector for each column.
     weights: Vec<f32>,
     columns: usize,
     epilogue: Epilogue,
@@ -34,8 +35,8 @@ pub(super) struct Dots {
 impl Dots {
     /// Whether this way takes fewer multiply-adds than a tile, which has one for each element of the depth.
     pub fn pays(isa: Isa, operands: &Operands, panels: &Panels, weights: &Weights) -> bool {
-        let [depth, vectors] =
-            [1, isa.lanes()].map(|step| operands.runs.iter().map(|run| run.length.div_ceil(step)).sum::<usize>());
+        let (depth, vectors) =
+            (panels.depth, panels.depth / operands.tap_depth * operands.tap_depth.div_ceil(isa.lanes()));
         let fits = operands.matrices == 1 && panels.columns <= MOST_COLUMNS.min(isa.lanes()) && !weights.is_narrow;
         fits && 3 * panels.columns * (vectors + JOINING_COST) < 2 * depth
     }
@@ -44,7 +45,8 @@ impl Dots {
         let (isa, columns, mut depth) = (problem.isa, panels.columns, operands.skipped);
         let (mut steps, mut weights) = (Vec::new(), Vec::new());
         for run in &operands.runs {
-            for piece in pieces(0..run.length, isa.lanes()) {
+            // No vector spans two taps, so the order of a sum does not depend on the strides of the input.
+            for piece in pieces(0..run.length, operands.tap_depth).flat_map(|tap| pieces(tap, isa.lanes())) {
                 for column in 0..columns {
                     // SAFETY: the one panel has a row for each element of the runs.
                     let weight =

@@ -38,6 +38,8 @@ pub(super) struct Operands {
     pub runs: Vec<Run>,
     /// The rows of the right operand before the one that the first run meets.
     pub skipped: usize,
+    /// The depth of one tap. Every run is whole taps.
+    pub tap_depth: usize,
     /// For each matrix of the batch, the number of its right operand.
     pub right: Rows,
     pub matrices: usize,

@@ -48,6 +48,7 @@ pub(in crate::cpu) fn bind(
         matrices: batch.iter().product(),
         rows: result.shape[distinct..rank - 1].iter().product(),
         skipped: 0,
+        tap_depth: packer.panels.depth,
         side_by_side: false,
         pitch,
     };
