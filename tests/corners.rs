@@ -149,6 +149,18 @@ fn layers_write_their_parts_of_a_join() {
 }
 
 #[test]
+fn weights_that_two_products_read_are_kept_once() {
+    let mut sketch = Sketch::default();
+    let [x, z] = [(); 2].map(|()| sketch.input(DataType::F32, &[Some(1), Some(100)]));
+    let (shared, own) = (sketch.weights(&[100, 100]), sketch.weights(&[100, 2]));
+    for operands in [[&x, &shared], [&x, &own], [&z, &shared]] {
+        let y = sketch.op("MatMul", &operands.map(String::as_str));
+        sketch.output(&y);
+    }
+    assert!(Net::<anakin::Cpu>::with_options(&sketch.graph, &Options::new().memory_cap(60_000)).is_ok());
+}
+
+#[test]
 fn products_of_one_input_keep_their_own_columns() {
     let mut sketch = Sketch::default();
     let x = sketch.input(DataType::F32, &[None, Some(24)]);

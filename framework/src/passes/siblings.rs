@@ -8,6 +8,7 @@ use super::Rewriter;
 use crate::graph::{Dim, Graph, Node, Op, Span, Type, Value, Work};
 
 /// `x × a` and `x × b` are slices of `x × [a b]`, whose threads meet once and share the work more evenly.
+/// Weights that another node reads too stay apart, as they would be kept twice.
 pub(super) fn merge_products(mut graph: Graph) -> Result<Graph> {
     let mut is_constant = vec![false; graph.types.len()];
     graph.nodes.iter().for_each(|node| {
@@ -15,10 +16,14 @@ pub(super) fn merge_products(mut graph: Graph) -> Result<Graph> {
     });
     graph.nodes.sort_by_key(|node| !matches!(node.work, Work::Constant(_)));
 
+    let uses = graph.uses();
     // By their input: lists of the positions of nodes that differ only in their constants.
     let mut families = BTreeMap::<Value, Vec<Vec<usize>>>::new();
-    for (position, node) in
-        graph.nodes.iter().enumerate().filter(|(_, node)| has_own_columns(&graph, node, &is_constant))
+    for (position, node) in graph
+        .nodes
+        .iter()
+        .enumerate()
+        .filter(|(_, node)| has_own_columns(&graph, node, &is_constant) && uses[node.inputs[1].0] == 1)
     {
         let lists = families.entry(node.inputs[0]).or_default();
         match lists.iter_mut().find(|list| are_alike(&graph, &graph.nodes[list[0]], node)) {

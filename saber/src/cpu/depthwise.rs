@@ -114,7 +114,10 @@ impl Depthwise {
     /// Several lines must be whole ones.
     unsafe fn band(&self, memory: &Memory<'_>, lines: Range<usize>, columns: Range<usize>) {
         let Plane { ref x, channels, result_pitch, .. } = self.plane;
-        let is_regular = x.dilation == 1 && x.output >= PIXELS && x.pads.iter().all(|&pad| pad <= x.kernel / 2);
+        let is_regular = x.dilation == 1
+            && x.output >= PIXELS
+            && x.pads[0] <= x.kernel / 2
+            && x.origin(x.output - 1) + ((x.kernel / 2) as isize) < x.input as isize;
         let pixels = lines.start * x.output + columns.start..(lines.end - 1) * x.output + columns.end;
         // SAFETY: the caller's promise.
         unsafe {
@@ -199,7 +202,7 @@ impl Depthwise {
 /// Computes `count` channels of a tile.
 ///
 /// Takes `WIDTH` taps of a kernel's row at a time, for windows that are `STRIDE` apart, so that each input is loaded once.
-/// The tile must then be whole, and the padding at most half a window. A `WIDTH` of 1 serves any window and tile.
+/// The tile must then be whole, and each window's centre inside the image. A `WIDTH` of 1 serves any window and tile.
 #[inline(always)]
 unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize, const FLIPS: bool>(
     simd: S,

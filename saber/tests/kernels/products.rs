@@ -44,10 +44,11 @@ fn products_of_very_few_columns() {
 }
 
 #[test]
-fn subnormal_factors_leave_the_caller_its_own() {
+fn subnormal_numbers_stay_whole_in_an_epilogue_and_for_the_caller() {
     trials(1, |trial| {
         let operands = [trial.operand(DataType::F32, &[2, 9], |_| 1e-40), trial.floats(&[9, 20])];
-        trial.check(&Primitive::MatMul { epilogue: Expr::identity(DataType::F32) }, &operands, &[2, 20], 1e-38);
+        let epilogue = Expr::new(&[DataType::F32], |x| (x[0] * 0.0 + 1e-40).log());
+        trial.check(&Primitive::MatMul { epilogue }, &operands, &[2, 20], 1e-6);
         assert_eq!((std::hint::black_box(f32::MIN_POSITIVE) / 2.0).to_bits(), 1 << 22);
     });
 }

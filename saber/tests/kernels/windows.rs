@@ -133,7 +133,7 @@ fn depthwise_convolutions() {
     trials(150, |trial| {
         let width = trial.pick(&[1, 2, 3, 3, 5, 5, 7]);
         let kernel = if trial.rng.u8(..4) == 0 { vec![width] } else { vec![trial.rng.usize(1..=3), width] };
-        let (window, groups) = (window(trial, kernel, 2, 20, false), trial.rng.usize(2..40));
+        let (window, groups) = (window(trial, kernel, 2, 20, trial.seed % 3 == 2), trial.rng.usize(2..40));
         convolve(trial, window, [groups, 1, 1]);
     });
 }

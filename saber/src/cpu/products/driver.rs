@@ -238,7 +238,10 @@ impl Product {
                             },
                             ahead,
                         };
+                        // A recurrent state decays to subnormal numbers in silence.
+                        let flushing = Flushing::start();
                         ahead.0 = strip.multiply(self.isa);
+                        flushing.end();
                         if is_last {
                             self.epilogue.finish(
                                 memory,
@@ -285,8 +288,6 @@ impl Routine for Product {
             });
         }
         self.split.run(team, |units, thread| {
-            // SAFETY: no position depends on a float. A recurrent state decays to subnormal numbers in silence.
-            let _flushing = unsafe { Flushing::start() };
             // SAFETY: the caller's promise; no two blocks overlap.
             units.for_each(|unit| unsafe { self.block(memory, unit / blocks, unit % blocks, thread) });
         });

@@ -6,6 +6,12 @@ pub struct Flushing {
     before: u32,
 }
 
+impl Flushing {
+    /// Gives the thread its own mode back.
+    #[inline]
+    pub fn end(self) {}
+}
+
 #[cfg(target_arch = "x86_64")]
 impl Flushing {
     /// The bits of MXCSR that flush results, and that read inputs as zero.
