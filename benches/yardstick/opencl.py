@@ -14,10 +14,11 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-import cases
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+
+import cases
 from peers import milliseconds
 
 MODELS = ["resnet50", "mobilenet_v2"]
@@ -34,7 +35,10 @@ def write_simplified(model: Path, batch: int, path: str) -> None:
     whole, options = onnx.load(model), ort.SessionOptions()
     whole.graph.input[0].type.tensor_type.shape.dim[0].dim_value = batch
     del whole.graph.value_info[:]
-    options.graph_optimization_level, options.optimized_model_filepath = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC, path
+    options.graph_optimization_level, options.optimized_model_filepath = (
+        ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+        path,
+    )
     ort.InferenceSession(whole.SerializeToString(), options)
 
 
@@ -55,7 +59,12 @@ def opencv(model: str) -> Callable[[], object]:
 
 
 def clblast(m: int, k: int, n: int) -> Callable[[], object]:
-    cl, blas, size, handle = ctypes.CDLL("libOpenCL.so.1"), ctypes.CDLL("libclblast.so.1"), ctypes.c_size_t, ctypes.c_void_p
+    cl, blas, size, handle = (
+        ctypes.CDLL("libOpenCL.so.1"),
+        ctypes.CDLL("libclblast.so.1"),
+        ctypes.c_size_t,
+        ctypes.c_void_p,
+    )
     cl.clCreateContext.restype = cl.clCreateCommandQueue.restype = cl.clCreateBuffer.restype = handle
     platform, device = handle(), handle()
     cl.clGetPlatformIDs(1, ctypes.byref(platform), None)

@@ -1,4 +1,5 @@
-//! Runs programs. Once a runner has seen a size, running it again on the host allocates nothing, unless a host function does.
+//! Runs programs. Once a runner has seen a size, running it again on the host allocates nothing, unless a host function
+//! does.
 
 mod call;
 mod deferred;

@@ -13,7 +13,8 @@ pub(super) fn is_wanted() -> bool {
     cfg!(not(target_os = "unknown")) && log::log_enabled!(log::Level::Trace)
 }
 
-/// A share can pass 100%: Winograd's method does fewer multiply-adds than are counted, and caches are faster than memory.
+/// A share can pass 100%: Winograd's method does fewer multiply-adds than are counted, and caches are faster than
+/// memory.
 pub(super) fn log(steps: &[BoundStep], times: &[Duration], machine: &Machine) -> Result<()> {
     let measure = || {
         Ceilings::measure(machine.isa(), &machine.team).inspect(|ceilings| {

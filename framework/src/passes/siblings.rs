@@ -50,7 +50,8 @@ pub(super) fn merge_products(mut graph: Graph) -> Result<Graph> {
     Rewriter::fold_joins(graph, elements)
 }
 
-/// Whether it is a product whose other operands are a constant matrix and constant vectors, with an entry for each column.
+/// Whether it is a product whose other operands are a constant matrix and constant vectors, with an entry for each
+/// column.
 fn has_own_columns(graph: &Graph, node: &Node, is_constant: &[bool]) -> bool {
     let Work::Op(Op::Compute(Primitive::MatMul { .. })) = node.work else { return false };
     let columns = graph.type_of(node.outputs[0]).dims().last();

@@ -1,6 +1,7 @@
 //! Turns a segment on a device into steps that are ready to queue for one set of sizes.
 //!
-//! The arena is a list of blocks, not one: a driver may cap a buffer, and lets two queues work at once only on separate ones.
+//! The arena is a list of blocks, not one: a driver may cap a buffer, and lets two queues work at once only on separate
+//! ones.
 
 use std::sync::Arc;
 

@@ -7,6 +7,7 @@ mod bind_device;
 mod bind_host;
 mod compile;
 mod layout;
+mod ops;
 mod pack;
 mod segment;
 

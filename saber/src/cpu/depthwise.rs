@@ -16,10 +16,12 @@ use crate::{Expr, Primitive, Result, Window};
 
 /// The neighbouring pixels whose sums stay in registers, and share the loads of weights and inputs.
 const PIXELS: usize = 7;
-/// The lines that are taken together, column by column, so that the inputs which they share stay in the first-level cache.
+/// The lines that are taken together, column by column, so that the inputs which they share stay in the first-level
+/// cache.
 const BAND: usize = 4;
 
-/// Whether `primitive` is such a convolution, with weights of this shape. Vectors of four lanes take groups well enough.
+/// Whether `primitive` is such a convolution, with weights of this shape. Vectors of four lanes take groups well
+/// enough.
 pub(super) fn applies(primitive: &Primitive, weights: &[usize], isa: Isa) -> bool {
     let Primitive::Conv { window, groups: groups @ 2.., .. } = primitive else { return false };
     let shares_vector = weights[1].is_power_of_two() && weights[1] < isa.lanes() && isa.lanes() > 4;
@@ -201,7 +203,8 @@ impl Depthwise {
 
 /// Computes `count` channels of a tile.
 ///
-/// Takes `WIDTH` taps of a kernel's row at a time, for windows that are `STRIDE` apart, so that each input is loaded once.
+/// Takes `WIDTH` taps of a kernel's row at a time, for windows that are `STRIDE` apart, so that each input is loaded
+/// once.
 /// The tile must then be whole, and each window's centre inside the image. A `WIDTH` of 1 serves any window and tile.
 #[inline(always)]
 unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize, const FLIPS: bool>(

@@ -100,7 +100,8 @@ pub trait Element: sealed::Sealed + Clone + Default + Debug + Display + PartialE
     #[doc(hidden)]
     fn bytes_mut(values: &mut [Self]) -> Option<&mut [u8]> {
         let is_number = !matches!(Self::DATA_TYPE, DataType::Bool | DataType::String);
-        // SAFETY: the trait is sealed, and its other types are numbers with no padding, of which every pattern is valid.
+        // SAFETY: the trait is sealed, and its other types are numbers with no padding, of which every pattern is
+        // valid.
         is_number.then(|| unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) })
     }
 

@@ -1,7 +1,7 @@
 //! Devices with memory of their own: what a backend for one implements, and what the rest of the engine uses of it.
 //!
-//! Work is queued on a [`Stream`]. A backend orders all work that touches one [`Block`], on whichever streams, as it was
-//! queued, so callers never wait for an event to be right.
+//! Work is queued on a [`Stream`]. A backend orders all work that touches one [`Block`], on whichever streams, as it
+//! was queued, so callers never wait for an event to be right.
 
 mod block;
 mod download;

@@ -38,7 +38,8 @@ pub enum Primitive {
         axis: usize,
     },
     /// Operands: data, then one integer tensor for each of `axes`, all of one rank. Reads the data with the
-    /// positions on those axes replaced by the integers, which broadcast to the result. Negative ones count from the end.
+    /// positions on those axes replaced by the integers, which broadcast to the result. Negative ones count from the
+    /// end.
     Gather {
         /// In ascending order.
         axes: Vec<usize>,

@@ -1,4 +1,5 @@
-//! Runs a trial's primitive on the first OpenCL device, with each kind of tuning in turn; and what only a device can get wrong.
+//! Runs a trial's primitive on the first OpenCL device, with each kind of tuning in turn; and what only a device can
+//! get wrong.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};

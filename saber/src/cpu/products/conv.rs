@@ -57,7 +57,8 @@ fn bind_direct(
         let (size, before, dilation) =
             (padded[2 + axis], window.pads(axis, padded[2 + axis])[0], window.dilations[axis]);
         let last = (result.shape[1 + axis] - 1) * window.strides[axis];
-        // On a small image, the outer taps may meet only padding. Those of the first axis are whole rows of the weights.
+        // On a small image, the outer taps may meet only padding. Those of the first axis are whole rows of the
+        // weights.
         let meeting =
             before.saturating_sub(last).div_ceil(dilation)..(before + size).div_ceil(dilation).min(kernel[axis]);
         let taps = if axis == 0 && !meeting.is_empty() && meeting.start * dilation <= before {

@@ -1,4 +1,5 @@
-//! Products with very few columns, such as a model's last layer. Their vectors lie along the depth, where they are full.
+//! Products with very few columns, such as a model's last layer. Their vectors lie along the depth, where they are
+//! full.
 
 use std::ops::Range;
 

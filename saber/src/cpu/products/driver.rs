@@ -18,7 +18,8 @@ use crate::cpu::{Isa, Team};
 const BLOCK_ROWS: usize = 192;
 /// Deep rows make a block shorter, so that its floats stay in the second-level cache from panel to panel.
 const BLOCK_FLOATS: usize = 96 << 10;
-/// The rest of an epilogue runs after this many rows of the widest panel, while they are still in the first-level cache.
+/// The rest of an epilogue runs after this many rows of the widest panel, while they are still in the first-level
+/// cache.
 const BAND_ROWS: usize = 48;
 /// The floats of a panel that are used before the sums are stored. More save stores, and crowd the cache.
 const CHUNK_FLOATS: usize = 32 << 10;

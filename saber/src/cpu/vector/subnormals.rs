@@ -1,6 +1,7 @@
 //! Keeps subnormal numbers from slowing products down, as they do thirtyfold on Intel's cores.
 
-/// While it lives, its thread takes subnormal inputs and results as zero. Other architectures compute them at full speed.
+/// While it lives, its thread takes subnormal inputs and results as zero. Other architectures compute them at full
+/// speed.
 pub struct Flushing {
     #[cfg(target_arch = "x86_64")]
     before: u32,
@@ -18,7 +19,8 @@ impl Flushing {
     const BITS: u32 = 1 << 15 | 1 << 6;
 
     /// # Safety
-    /// Nothing that runs meanwhile may rely on subnormal numbers to stay in bounds. The compiler assumes that they exist.
+    /// Nothing that runs meanwhile may rely on subnormal numbers to stay in bounds. The compiler assumes that they
+    /// exist.
     #[inline]
     pub unsafe fn start() -> Self {
         let mut before = 0;

@@ -18,7 +18,8 @@ fn draft(request: &Request<'_>, axes: &[usize], only_moves: bool) -> Draft {
     draft.include(include_str!("cl/indexing.cl"))
 }
 
-/// The argument that gives, for the inputs from `first` on, the size and stride of the axis of `data` that each indexes.
+/// The argument that gives, for the inputs from `first` on, the size and stride of the axis of `data` that each
+/// indexes.
 fn indexed(frame: Frame, first: usize, axes: &[usize], data: &Geometry) -> Result<Vec<i32>> {
     let mut argument = vec![0; 2 * frame.operands];
     for (input, &axis) in (first..).zip(axes) {

@@ -52,7 +52,7 @@ impl Product {
         };
         let (vector, depth_run) = (context.tuning.vector, context.tuning.depth_run());
         let panel = columns.map_or(WIDEST_PANEL, |columns| columns.next_power_of_two().clamp(16, WIDEST_PANEL));
-        let is_padded = |window: &Window| !matches!(&window.padding, Padding::Explicit(pads) if pads.as_flattened().iter().all(|&pad| pad == 0));
+        let is_padded = |window: &Window| window.padding != Padding::Explicit(vec![[0, 0]; window.kernel.len()]);
         let image_axes =
             conv.as_ref().filter(|(window, _)| is_padded(window)).map_or(0, |(window, _)| window.kernel.len());
         let mut draft = request.draft(2 + image_axes);

@@ -10,7 +10,8 @@ use crate::opencl::Context;
 use crate::opencl::memory::Buffer;
 use crate::{Geometry, Result, element_count, ensure, error};
 
-/// Kernels count in 32 bits, which is twice as fast on a GPU. The margin is for tiles and groups that hang over the end.
+/// Kernels count in 32 bits, which is twice as fast on a GPU. The margin is for tiles and groups that hang over the
+/// end.
 const MOST_ELEMENTS: usize = i32::MAX as usize - (1 << 24);
 
 /// Past 65,535 items on an axis, PoCL compiles a kernel again, and version 3 aborts if both forms then run at once.

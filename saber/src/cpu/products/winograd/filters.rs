@@ -43,7 +43,8 @@ pub struct Chunk<const SQUARE: bool> {
 }
 
 impl<const SQUARE: bool> Chunk<SQUARE> {
-    /// The floats of one point's matrix that are transformed at a time. Those of all must stay in the second-level cache.
+    /// The floats of one point's matrix that are transformed at a time. Those of all must stay in the second-level
+    /// cache.
     const FLOATS: usize = if SQUARE { 2048 } else { 4096 };
     /// An odd number of cache lines keeps the points out of each other's cache sets.
     const PITCH: usize = Self::FLOATS + MOST_LANES;

@@ -1,5 +1,5 @@
-// Attention with no matrix of scores in global memory. A group takes a tile of queries through all the keys, a block at a
-// time, and scales what it has summed whenever a block raises a row's peak. The line is the axis of the keys.
+// Attention with no matrix of scores in global memory. A group takes a tile of queries through all the keys, a block at
+// a time, and scales what it has summed whenever a block raises a row's peak. The line is the axis of the keys.
 
 #define COLUMN (ROW + 1)
 #define KEYS (TILE_RUNS * VECTOR)
@@ -7,7 +7,9 @@
 #define SLAB 16
 #define EACH_VALUE_RUN UNROLL for (int run = 0; run < VALUE_RUNS; run++)
 
-kernel GROUP_OF(ITEMS) void ENTRY(ENTRY_BUFFERS, Places start, Walk tiles, Walk rows, Axis line, Axis depth, Axis width) {
+kernel GROUP_OF(ITEMS) void ENTRY(
+    ENTRY_BUFFERS, Places start, Walk tiles, Walk rows, Axis line, Axis depth, Axis width
+) {
     // The spare vectors spread a column over the banks.
     local floats keys[SLAB][TILE_RUNS + 1], weights[TILE_ROWS][TILE_RUNS + 1];
     local float shared[TILE_ROWS][ACROSS];

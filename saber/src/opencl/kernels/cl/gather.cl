@@ -1,6 +1,8 @@
 // An item takes one run. Where no index changes along the line, it reads that as a run too.
 
-kernel GROUP_OF(GROUP) void ENTRY(ENTRY_BUFFERS, Places start, Walk runs, Axis line, Indexed indexed, int copies_lines) {
+kernel GROUP_OF(GROUP) void ENTRY(
+    ENTRY_BUFFERS, Places start, Walk runs, Axis line, Indexed indexed, int copies_lines
+) {
     const int item = item_number();
     if (item >= runs.count) return;
     const Places at = advance(start, runs, item);

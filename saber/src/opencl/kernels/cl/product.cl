@@ -1,24 +1,28 @@
 // Matrix products and convolutions. A convolution's row is a pixel, which reads its channels at each of the taps.
 //
-// The second input is packed in panels of PANEL columns. A panel has DEPTH_RUN rows for each of the `steps` of each tap.
+// The second input is packed in panels of PANEL columns. A panel has DEPTH_RUN rows for each of the `steps` of each
+// tap.
 // The SLICES of a group share out the depth, so that a small result still keeps a device busy.
 
 kernel GROUP_OF(ITEMS) void ENTRY(
     ENTRY_BUFFERS, Places start, Places ends, Walk tiles, Walk rows, Axis line, Walk taps, Axis channel, Axis steps
 ) {
-    const int item = get_local_id(0), across = item % ACROSS, down = item / ACROSS % DOWN, slice = item / (ACROSS * DOWN);
+    const int item = get_local_id(0), across = item % ACROSS, down = item / ACROSS % DOWN;
+    const int slice = item / (ACROSS * DOWN);
     if (group_number() >= tiles.count) return;
     const Places tile = advance(start, tiles, group_number());
     const int depth = taps.count * steps.size * DEPTH_RUN, column = tile.of[LINE];
-    global const floats *panel = (global const floats *)(in1 + tile.of[1] + column / PANEL * PANEL * depth + column % PANEL);
+    const int corner = tile.of[1] + column / PANEL * PANEL * depth + column % PANEL;
+    global const floats *panel = (global const floats *)(in1 + corner);
     floats sums[ROWS][RUNS];
     EACH_ROW EACH_RUN sums[row][run] = 0.0f;
 
 #if STAGED_STEPS
     // The group copies a slab of both inputs to local memory, and fetches the next slab while it multiplies.
 #define SLAB (STAGED_STEPS * VECTOR)
-#define EACH_LEFT UNROLL for (int load = 0, own = item; load < CEIL(TILE_ROWS * STAGED_STEPS, ITEMS); load++, own += ITEMS)
-#define EACH_RIGHT UNROLL for (int load = 0, own = item; load < CEIL(SLAB * TILE_RUNS, ITEMS); load++, own += ITEMS)
+#define EACH_LOAD(count) UNROLL for (int load = 0, own = item; load < CEIL(count, ITEMS); load++, own += ITEMS)
+#define EACH_LEFT EACH_LOAD(TILE_ROWS * STAGED_STEPS)
+#define EACH_RIGHT EACH_LOAD(SLAB * TILE_RUNS)
     // The spare vector spreads a column over the banks.
     local floats lefts[SLAB][TILE_ROWS / VECTOR + 1], rights[SLAB][TILE_RUNS];
     Places sources[CEIL(TILE_ROWS * STAGED_STEPS, ITEMS)];
@@ -42,7 +46,8 @@ kernel GROUP_OF(ITEMS) void ENTRY(
             UNROLL for (int turn = 0; turn < SLAB / SLICES; turn++) {
                 const int k = turn * SLICES + slice;
                 float left[ROWS];
-                UNROLL for (int part = 0; part < ROWS / VECTOR; part++) vstore(lefts[k][down * (ROWS / VECTOR) + part], part, left);
+                UNROLL for (int part = 0; part < ROWS / VECTOR; part++)
+                    vstore(lefts[k][down * (ROWS / VECTOR) + part], part, left);
                 EACH_RUN {
                     const floats right = rights[k][run * ACROSS + across];
                     EACH_ROW sums[row][run] += left[row] * right;
@@ -51,7 +56,8 @@ kernel GROUP_OF(ITEMS) void ENTRY(
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         EACH_LEFT if (own < TILE_ROWS * STAGED_STEPS) {
-            EACH_LANE ((local float *)lefts[own % STAGED_STEPS * VECTOR + lane])[own / STAGED_STEPS] = next_lefts[load][lane];
+            const int k = own % STAGED_STEPS * VECTOR;
+            EACH_LANE ((local float *)lefts[k + lane])[own / STAGED_STEPS] = next_lefts[load][lane];
         }
         EACH_RIGHT if (own < SLAB * TILE_RUNS) rights[own / TILE_RUNS][own % TILE_RUNS] = next_rights[load];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -81,7 +87,8 @@ kernel GROUP_OF(ITEMS) void ENTRY(
 #endif
             }
             UNROLL for (int k = 0; k < DEPTH_RUN; k++) EACH_RUN {
-                const floats right = panel[((tap * steps.size + step) * DEPTH_RUN + k) * (PANEL / VECTOR) + run * ACROSS + across];
+                const int row_of_panel = (tap * steps.size + step) * DEPTH_RUN + k;
+                const floats right = panel[row_of_panel * (PANEL / VECTOR) + run * ACROSS + across];
                 EACH_ROW sums[row][run] += left[row][k] * right;
             }
         }

@@ -24,7 +24,9 @@ typedef total_value Total;
 #define join(a, b) expression(true, a, b)
 #endif
 
-kernel GROUP_OF(GROUP) void ENTRY(ENTRY_BUFFERS, Places start, Walk rows, Walk runs, Axis line, Teams teams, int count) {
+kernel GROUP_OF(GROUP) void ENTRY(
+    ENTRY_BUFFERS, Places start, Walk rows, Walk runs, Axis line, Teams teams, int count
+) {
     local Total shared[GROUP];
     const int row = row_of(teams), end = row < rows.count ? runs.count : 0;
     const Places first = advance(start, rows, row);

@@ -7,7 +7,8 @@
 #define EACH_PIXEL UNROLL for (int pixel = 0; pixel < PIXELS; pixel++)
 
 kernel GROUP_OF(GROUP) void ENTRY(
-    ENTRY_BUFFERS, Places start, Places ends, Places padded_ends, Walk runs, Axis line, Walk taps, Axis column, Axis image_column
+    ENTRY_BUFFERS, Places start, Places ends, Places padded_ends, Walk runs, Axis line,
+    Walk taps, Axis column, Axis image_column
 ) {
     const int item = item_number();
     if (item >= runs.count) return;
@@ -28,7 +29,8 @@ kernel GROUP_OF(GROUP) void ENTRY(
             const Places at = along(row, image_column, offset);
             const bool exists = is_inside(at, ends, COLUMN + 1);
             bool is_counted = COUNTS_PADDING || exists;
-            UNROLL for (int place = COLUMN + 1; place < PLACES; place++) is_counted &= at.of[place] < padded_ends.of[place];
+            UNROLL for (int place = COLUMN + 1; place < PLACES; place++)
+                is_counted &= at.of[place] < padded_ends.of[place];
             const floats x = exists ? read_floats(in0, at.of[0], line.strides[0], left_on(line, at)) : (floats)IDENTITY;
             EACH_PIXEL {
                 const int k = offset - pixel * STRIDE;
