@@ -14,8 +14,7 @@ kernel GROUP_OF(ITEMS) void ENTRY(
     local floats keys[SLAB][TILE_RUNS + 1], weights[TILE_ROWS][TILE_RUNS + 1];
     local float shared[TILE_ROWS][ACROSS];
     const int item = get_local_id(0), across = item % ACROSS, top = item / ACROSS * ROWS;
-    if (group_number() >= tiles.count) return;
-    const Places tile = advance(start, tiles, group_number());
+    const Places tile = tile_at(start, tiles, rows);
     Places queries[ROWS];
     float peaks[ROWS], totals[ROWS];
     floats sums[ROWS][VALUE_RUNS];

@@ -1,7 +1,6 @@
 // Matrix products and convolutions. A convolution's row is a pixel, which reads its channels at each of the taps.
 //
-// The second input is packed in panels of PANEL columns. A panel has DEPTH_RUN rows for each of the `steps` of each
-// tap.
+// The second input is packed in panels of PANEL columns. A panel has DEPTH_RUN rows for each step of each tap.
 // The SLICES of a group share out the depth, so that a small result still keeps a device busy.
 
 kernel GROUP_OF(ITEMS) void ENTRY(
@@ -9,8 +8,7 @@ kernel GROUP_OF(ITEMS) void ENTRY(
 ) {
     const int item = get_local_id(0), across = item % ACROSS, down = item / ACROSS % DOWN;
     const int slice = item / (ACROSS * DOWN);
-    if (group_number() >= tiles.count) return;
-    const Places tile = advance(start, tiles, group_number());
+    const Places tile = tile_at(start, tiles, rows);
     const int depth = taps.count * steps.size * DEPTH_RUN, column = tile.of[LINE];
     const int corner = tile.of[1] + column / PANEL * PANEL * depth + column % PANEL;
     global const floats *panel = (global const floats *)(in1 + corner);

@@ -9,6 +9,13 @@
 #define EACH_RUN UNROLL for (int run = 0; run < RUNS; run++)
 #define CEIL(a, b) ((a + b - 1) / (b))
 
+// A spare group gets a tile below the last row. It must not just return: PoCL 3 then miscompiles the barriers.
+INLINE Places tile_at(Places start, Walk tiles, Walk rows) {
+    Places tile = advance(start, tiles, min(group_number(), tiles.count - 1));
+    tile.of[ROW] = group_number() < tiles.count ? tile.of[ROW] : rows.count;
+    return tile;
+}
+
 // A row of the tile. One past the last reads as the last, so that loads need no test.
 INLINE Places row_at(Places tile, Walk rows, int row) {
     return advance(tile, rows, min(tile.of[ROW] + row, rows.count - 1));
