@@ -124,11 +124,11 @@ impl Depthwise {
         // SAFETY: the caller's promise.
         unsafe {
             dispatch!(self.isa, simd => {
-                let is_regular = is_regular && channels >= simd.lanes();
+                let (is_regular, flips) = (is_regular && channels >= simd.lanes(), self.flips > 1 && simd.lanes() > 4);
                 let tiles = match (x.kernel, x.stride) {
-                    (3, 1) if is_regular && self.flips > 1 => Self::tiles::<_, 3, 1, true>,
-                    (3, 2) if is_regular && self.flips > 1 => Self::tiles::<_, 3, 2, true>,
-                    _ if self.flips > 1 => Self::tiles::<_, 1, 1, true>,
+                    (3, 1) if is_regular && flips => Self::tiles::<_, 3, 1, true>,
+                    (3, 2) if is_regular && flips => Self::tiles::<_, 3, 2, true>,
+                    _ if flips => Self::tiles::<_, 1, 1, true>,
                     _ if !is_regular => Self::tiles::<_, 1, 1, false>,
                     (3, 1) => Self::tiles::<_, 3, 1, false>,
                     (3, 2) => Self::tiles::<_, 3, 2, false>,
@@ -217,15 +217,15 @@ unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize, const FLIPS:
     let Plane { y, x, channels, result_pitch, .. } = *plane;
     let flips = if FLIPS { tile.flips } else { 1 };
     let (spacing, pixels) = if WIDTH == 1 { (x.stride, tile.pixels) } else { (1, PIXELS) };
-    let inside = |kx: usize| x.inside(x.origin(tile.column) + (kx * x.dilation) as isize, spacing);
-    let (pitch, first) = (spacing as isize * x.pitch, inside(0));
+    let pitch = spacing as isize * x.pitch;
+    let is_surely_inside = |i: usize| WIDTH > 1 && (WIDTH / 2..=(PIXELS - 1) * STRIDE + WIDTH / 2).contains(&i);
     // SAFETY: only inputs inside the image are read, and only pixels of the tile written.
     unsafe {
         let mut sums = [tile.fused.bias(simd, channel, count); PIXELS];
-        for ky in tile.taps.clone() {
-            for (kx, flip) in (0..flips * if WIDTH == 1 { x.kernel } else { 1 })
-                .map(|turn| (turn >> flips.trailing_zeros(), turn & (flips - 1)))
-            {
+        for turn in 0..flips * if WIDTH == 1 { x.kernel } else { 1 } {
+            let (kx, flip) = (if WIDTH == 1 { turn >> flips.trailing_zeros() } else { 0 }, turn & (flips - 1));
+            let inside = x.inside(x.origin(tile.column) + (kx * x.dilation) as isize, spacing);
+            for ky in tile.taps.clone() {
                 let mut weights = [simd.splat(0.0); WIDTH];
                 for (k, weight) in weights.iter_mut().enumerate() {
                     *weight = simd.load_first(
@@ -236,11 +236,8 @@ unsafe fn vector<S: Lanes, const WIDTH: usize, const STRIDE: usize, const FLIPS:
                 let from = tile
                     .input
                     .wrapping_offset((ky * y.dilation) as isize * y.pitch + (kx * x.dilation) as isize * x.pitch);
-                let (from, inside) = (from.wrapping_add(channel), if WIDTH == 1 { inside(kx) } else { first });
-                let is_surely_inside =
-                    |i: usize| WIDTH > 1 && (WIDTH / 2..=(PIXELS - 1) * STRIDE + WIDTH / 2).contains(&i);
                 unrolled!(i < (PIXELS - 1) * STRIDE + WIDTH => if is_surely_inside(i) || inside >> i & 1 == 1 {
-                    let input = simd.load_first(from.wrapping_offset(i as isize * pitch), count);
+                    let input = simd.load_first(from.wrapping_offset(i as isize * pitch).add(channel), count);
                     let input = if FLIPS { simd.flip_lanes(input, flip) } else { input };
                     for k in 0..WIDTH {
                         if i >= k && (i - k).is_multiple_of(STRIDE) && (i - k) / STRIDE < PIXELS {
