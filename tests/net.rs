@@ -3,7 +3,7 @@
 mod sketch;
 
 use anakin::ndarray::array;
-use anakin::{Cpu, DataType, Error, ErrorKind, Fp32, Graph, Input, Net, Options, Result, SyncRun};
+use anakin::{Cpu, DataType, Error, ErrorKind, Fp32, Graph, Input, Net, Options, Region, Result, SyncRun, Tensor, HW};
 use sketch::{CLASSIFIER, assert_refused, noise, run};
 
 /// `sum = a + b` and `scaled = a * factor`, for rows of two.
@@ -121,4 +121,25 @@ fn the_memory_cap_refuses_weights_and_sizes() -> Result<()> {
     let mut net = capped(4 << 20)?;
     assert_refused(run(&mut net, &[noise(0, &[500, 1, 28, 28])]), ErrorKind::Limit, "memory cap");
     run(&mut net, &[noise(0, &[1, 1, 28, 28])]).map(drop)
+}
+
+#[test]
+fn an_input_is_read_only_from_a_contiguous_region() -> Result<()> {
+    let mut net = filled()?;
+    net.get_in::<f32>("a")?.copy_from(&Tensor::<Cpu, f32, HW>::from_vec([2, 3], vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?)?;
+    net.get_in::<f32>("a")?.set_shape(Region { shape: vec![2, 3], valid_shape: vec![2, 2], offset: vec![0, 0] })?;
+    assert_eq!(net.prediction().map_err(|error| error.kind()), Err(ErrorKind::Shape));
+    net.get_in::<f32>("a")?.set_shape(Region { shape: vec![2, 3], valid_shape: vec![1, 2], offset: vec![1, 1] })?;
+    net.prediction()?;
+    assert_eq!(net.get_out::<f32>("sum")?.to_vec()?, [8.0, 10.0]);
+    Ok(())
+}
+
+#[test]
+fn a_taken_output_is_the_nets_own_memory_of_its_own_type() -> Result<()> {
+    let mut net = filled()?;
+    let outputs = net.run(&[])?;
+    assert_eq!(outputs.take::<f32>("sum")?.data()?.as_ptr(), outputs.get::<f32>("sum")?.data()?.as_ptr());
+    assert_eq!(outputs.take::<i32>("sum").map(drop).map_err(|error| error.kind()), Err(ErrorKind::Type));
+    Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use saber::device::{Block, Device, Download};
 use saber::{DataType, Element, Elements, Result, Storage};
 
+use super::transfer::stream_of;
 use super::{Borrowed, BorrowedMut, HostMut, HostRef, Located, Memory, MemoryMut};
 use crate::Target;
 
@@ -72,7 +73,7 @@ impl<D: Element> Owned<D> {
             Home::Device(device) => {
                 let mut block = device.backend().allocate(bytes(count))?;
                 if zeros.start < count {
-                    device.backend().shared_stream()?.zero(&mut block, bytes(zeros.start)..bytes(count))?;
+                    stream_of(&block)?.zero(&mut block, bytes(zeros.start)..bytes(count))?;
                 }
                 Store::Device(block)
             }
@@ -109,10 +110,10 @@ impl<D: Element> Owned<D> {
         match (self.read().locate()?, &mut store) {
             (Located::Host(HostRef::Run(old)), Store::Host(new)) => D::write(new)?[..kept].clone_from_slice(old),
             (Located::Host(HostRef::Run(old)), Store::Device(new)) => {
-                new.device().backend().shared_stream()?.write(D::erase(old).bytes(), new, 0)?;
+                stream_of(new)?.write(D::erase(old).bytes(), new, 0)?;
             }
             (Located::Device(old), Store::Device(new)) => {
-                new.paste(0, old, 0..kept * size_of::<D>(), old.device().backend().shared_stream()?)?;
+                new.paste(0, old, 0..kept * size_of::<D>(), stream_of(old)?)?;
             }
             _ => unreachable!("owned elements are one run, and never leave their device"),
         }

@@ -46,7 +46,7 @@ impl State {
                     if let Ok((dtype, dims)) = ty.tensor()
                         && let Ok(shape) = bindings.shape(dims)
                     {
-                        machine.check_memory(shape.iter().product::<usize>() * dtype.size())?;
+                        machine.check_memory(dtype.bytes_of(&shape))?;
                     }
                 }
                 let results = function(&HostCall {

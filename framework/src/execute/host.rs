@@ -61,7 +61,7 @@ impl Memory {
     ) -> Result<(Ready, usize)> {
         let machine = &data.program.machine;
         let binding = segment.bind(bindings, machine.team.threads())?;
-        let slots = binding.slots.iter().map(|(_, dtype, shape)| shape.iter().product::<usize>() * dtype.size());
+        let slots = binding.slots.iter().map(|(_, dtype, shape)| dtype.bytes_of(shape));
         let parts = [data.program.weight_bytes, binding.arena_bytes, binding.settled_bytes, binding.scratch_bytes];
         machine.check_memory(slots.chain(parts).fold(0, usize::saturating_add))?;
         for (buffer, bytes) in [(&mut self.arena, binding.arena_bytes), (&mut self.scratch, binding.scratch_bytes)] {

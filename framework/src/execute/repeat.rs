@@ -28,7 +28,7 @@ impl Stack {
     }
 
     fn size(&self) -> usize {
-        self.dtype.map_or(0, |dtype| self.shape.iter().product::<usize>() * dtype.size())
+        self.dtype.map_or(0, |dtype| dtype.bytes_of(&self.shape))
     }
 
     fn push(&mut self, slot: &Slot, link: Option<Link<'_>>) -> Result<()> {

@@ -226,9 +226,7 @@ impl Dim {
 
     /// Adds the symbols that this depends on to `symbols`, unless they are there.
     pub fn collect_symbols(&self, symbols: &mut Vec<Symbol>) {
-        for symbol in self.symbols() {
-            symbols.extend((!symbols.contains(symbol)).then_some(*symbol));
-        }
+        add_missing(symbols, self.symbols());
     }
 
     fn symbols(&self) -> &[Symbol] {
@@ -343,6 +341,12 @@ impl Dim {
     }
 }
 
+fn add_missing<'a>(known: &mut (impl Extend<Symbol> + AsRef<[Symbol]>), symbols: impl IntoIterator<Item = &'a Symbol>) {
+    for symbol in symbols {
+        known.extend((!known.as_ref().contains(symbol)).then_some(*symbol));
+    }
+}
+
 impl From<Terms> for Dim {
     fn from(terms: Terms) -> Self {
         let mut sum = BTreeMap::<Vec<Atom>, i128>::new();
@@ -369,9 +373,7 @@ impl From<Terms> for Dim {
         let mut symbols = SmallVec::new();
         for atom in terms.iter().flat_map(|(atoms, _)| atoms) {
             let own = if let Atom::Symbol(symbol) = atom { Some(symbol) } else { None };
-            for symbol in atom.parts().iter().flat_map(Self::symbols).chain(own) {
-                symbols.extend((!symbols.contains(symbol)).then_some(*symbol));
-            }
+            add_missing(&mut symbols, atom.parts().iter().flat_map(Self::symbols).chain(own));
         }
         let hash = foldhash::quality::FixedState::default().hash_one(&terms);
         Self(Form::Polynomial(Arc::new(Polynomial { hash, terms, bounds, weight, symbols })))

@@ -54,7 +54,7 @@ impl Home {
         match self {
             Self::Arena(bytes) | Self::Settled(bytes) => *bytes,
             Self::Read(_) => 0,
-            Self::Written(_, dtype, shape) => shape.iter().product::<usize>() * dtype.size(),
+            Self::Written(_, dtype, shape) => dtype.bytes_of(shape),
         }
     }
 }
@@ -139,7 +139,7 @@ impl Placer<'_> {
                 DeviceAction::Kernel(kernel.bind(&operands, &step.output.bind(self.bindings)?)?)
             }
         };
-        let bytes = shape.iter().product::<usize>() * dtype.size();
+        let bytes = dtype.bytes_of(&shape);
         let output = self.places[step.output.buffer].unwrap_or_else(|| match buffer.home {
             Some(Source::Slot(slot)) => push(&mut self.blocks, Home::Written(slot, dtype, shape)),
             _ if is_setup => push(&mut self.blocks, Home::Settled(bytes)),

@@ -90,7 +90,7 @@ impl Placer<'_> {
             // What lies between the links of a chain never gets a place.
             let read = || parts.iter().flat_map(|step| &step.inputs).map(|layout| layout.buffer);
             let inputs = read().filter_map(|buffer| self.places[buffer].clone()).collect();
-            let bytes = shape.iter().product::<usize>() * buffer.dtype.size();
+            let bytes = buffer.dtype.bytes_of(&shape);
             let output = self.places[last.output.buffer].get_or_insert_with(|| place(arena.take(bytes))).clone();
             if let Place::Source(Source::Slot(slot)) = output {
                 self.slots.push((slot, buffer.dtype, shape));

@@ -1,5 +1,7 @@
 //! Turns one op into a layout and, if it moves or computes anything, into steps on the host or the device.
 
+use std::fmt::Display;
+
 use saber::device::Operand;
 use saber::{DataType, Primitive, Result, cpu};
 
@@ -95,7 +97,7 @@ impl Compiler<'_> {
         Ok(self.produce(Task::Table(table), Vec::new(), dtype, dims, (0..dims.len()).collect()))
     }
 
-    pub(super) fn note_fallback(&self, work: &str) {
+    pub(super) fn note_fallback(&self, work: impl Display) {
         if let Some(device) = self.machine.device {
             log::info!("{}: {work} runs on the host, as {} has no kernel for it", self.origin, device.info().name);
         }
@@ -124,7 +126,7 @@ impl Compiler<'_> {
             operands.iter().map(|layout| (self.buffers[layout.buffer].0.dtype, &layout.dims[..])).collect();
         let operands = self.choose_side(&primitive, &types);
         if self.side == Side::Host {
-            self.note_fallback(&format!("a {}", primitive.name()));
+            self.note_fallback(format_args!("a {}", primitive.name()));
         }
         let next = self.requests.len();
         Task::Kernel(*self.requests.entry(Request { primitive, side: self.side, operands, weights }).or_insert(next))

@@ -54,7 +54,7 @@ impl Source for Stored {
     }
 
     fn read_slab(&self, dtype: DataType, shape: &[usize], range: Range<usize>) -> Result<Array> {
-        let skipped = range.start * shape[1..].iter().product::<usize>() * self.encoding.size();
+        let skipped = range.start * self.encoding.bytes_of(&shape[1..]);
         let slab = Self { store: self.store.clone(), offset: self.offset + skipped as u64, encoding: self.encoding };
         slab.read(dtype, &[&[range.len()], &shape[1..]].concat())
     }

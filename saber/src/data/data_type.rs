@@ -45,6 +45,12 @@ impl DataType {
         self.bits().div_ceil(8)
     }
 
+    /// The bytes in memory of a tensor of `shape`, which has passed [`element_count`](super::element_count).
+    #[inline]
+    pub fn bytes_of(self, shape: &[usize]) -> usize {
+        shape.iter().product::<usize>() * self.size()
+    }
+
     /// Whether this is a signed integer type.
     pub const fn is_signed(self) -> bool {
         matches!(self, Self::I64 | Self::I32 | Self::I16 | Self::I8 | Self::I4 | Self::I2)

@@ -100,6 +100,6 @@ impl DeviceArray {
 
     /// The bytes of the elements.
     pub fn size(&self) -> usize {
-        self.shape.iter().product::<usize>() * self.dtype.size()
+        self.dtype.bytes_of(&self.shape)
     }
 }
