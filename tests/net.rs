@@ -3,7 +3,7 @@
 mod sketch;
 
 use anakin::ndarray::array;
-use anakin::{Cpu, DataType, Error, ErrorKind, Fp32, Graph, Input, Net, Options, Region, Result, SyncRun, Tensor, HW};
+use anakin::{Cpu, DataType, Error, ErrorKind, Fp32, Graph, HW, Input, Net, Options, Region, Result, SyncRun, Tensor};
 use sketch::{CLASSIFIER, assert_refused, noise, run};
 
 /// `sum = a + b` and `scaled = a * factor`, for rows of two.
@@ -126,7 +126,8 @@ fn the_memory_cap_refuses_weights_and_sizes() -> Result<()> {
 #[test]
 fn an_input_is_read_only_from_a_contiguous_region() -> Result<()> {
     let mut net = filled()?;
-    net.get_in::<f32>("a")?.copy_from(&Tensor::<Cpu, f32, HW>::from_vec([2, 3], vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?)?;
+    net.get_in::<f32>("a")?
+        .copy_from(&Tensor::<Cpu, f32, HW>::from_vec([2, 3], vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?)?;
     net.get_in::<f32>("a")?.set_shape(Region { shape: vec![2, 3], valid_shape: vec![2, 2], offset: vec![0, 0] })?;
     assert_eq!(net.prediction().map_err(|error| error.kind()), Err(ErrorKind::Shape));
     net.get_in::<f32>("a")?.set_shape(Region { shape: vec![2, 3], valid_shape: vec![1, 2], offset: vec![1, 1] })?;

@@ -18,6 +18,7 @@ use std::io::{BufWriter, Write};
 use std::path::{self, Path};
 
 use prost::Message;
+use saber::cpu::Team;
 use saber::{Context, DataType, Result, ensure};
 
 use crate::onnx::proto::EntryProto;
@@ -31,6 +32,8 @@ const HEADER_LEN: u64 = 12;
 const TRAILER_LEN: u64 = 12;
 const CHECKSUM_LEN: u64 = 4;
 const ALIGNMENT: usize = 64;
+/// The bytes that one thread checks at a time. Fewer would not pay for starting it.
+const CHECKED_AT_ONCE: usize = 4 << 20;
 
 /// Writes `model` to `path`, with one weight in memory at a time.
 ///
@@ -118,7 +121,12 @@ pub(crate) fn read(store: Store) -> Result<Model> {
 
 fn verify(store: &Store) -> Result<()> {
     let (end, mut checksum) = (store.len() - CHECKSUM_LEN, crc32fast::Hasher::new());
-    store.stream(0..end, |piece| checksum.update(piece))?;
+    let starts: Vec<_> = (0..end).step_by(CHECKED_AT_ONCE).collect();
+    let parts = Team::new(Team::cores().min(starts.len()))?.try_map(&starts, |&start, _| {
+        let mut part = crc32fast::Hasher::new();
+        store.stream(start..end.min(start + CHECKED_AT_ONCE as u64), |piece| part.update(piece)).map(|()| part)
+    })?;
+    parts.iter().for_each(|part| checksum.combine(part));
     let intact = checksum.finalize() == u32::from_le_bytes(field(store, end)?);
     ensure!(intact, Format, "the saved model is damaged or cut off: its checksum does not match");
     Ok(())

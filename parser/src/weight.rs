@@ -11,7 +11,7 @@ pub trait Source: Send + Sync + std::fmt::Debug {
     fn read(&self, dtype: DataType, shape: &[usize]) -> Result<Array>;
 
     /// The axis along which [`Source::read_slab`] reads a part for the cost of that part, if there is one.
-    fn slab_axis(&self) -> Option<usize> {
+    fn slab_axis(&self, _shape: &[usize]) -> Option<usize> {
         None
     }
 
@@ -77,7 +77,7 @@ impl Weight {
 
     /// The axis along which a part can be loaded for the cost of that part, if there is one.
     pub fn slab_axis(&self) -> Option<usize> {
-        self.source.slab_axis().filter(|&axis| axis < self.shape.len())
+        self.source.slab_axis(&self.shape).filter(|&axis| axis < self.shape.len())
     }
 
     /// Reads a range of that axis.

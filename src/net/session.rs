@@ -51,7 +51,7 @@ pub(super) struct Session {
 impl Session {
     pub fn new(document: &Document, options: &Options, device: Option<Device>, waits: bool) -> Result<Self> {
         let graph = document.primitives(!options.plain)?;
-        let threads = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let threads = options.threads.unwrap_or_else(Team::cores);
         let machine = Machine {
             kernels: if options.plain { Kernels::Plain } else { Kernels::Tuned(Isa::detect()) },
             team: Team::new(threads)?,

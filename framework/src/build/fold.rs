@@ -1,15 +1,14 @@
 //! Constant folding. Small results are computed at once, and large ones when they are read.
 
-use std::ops::Range;
-
 use parser::{Source, Weight};
-use saber::{Array, Binary, DataType, Primitive, Result, Term, cpu::Isa};
+use saber::{Binary, DataType, Primitive, Term};
 
 use super::Builder;
-use crate::graph::{Bindings, Dim, Kernels, Op, Type, Value, evaluate};
+use super::lazy::Fold;
+use crate::graph::{Dim, Op, Type, Value};
 
 /// Constants of up to this many elements are computed at once, and compared by their contents.
-const SMALL: usize = 256;
+pub(super) const SMALL: usize = 256;
 /// A fold may always give this many elements, and otherwise twice its largest input. Larger results, such as a
 /// filled tensor, are cheaper to compute than to store.
 const BUDGET: usize = 1 << 14;
@@ -31,52 +30,6 @@ impl Fingerprint {
             Some(array) => Self::Contents(array.dtype(), array.shape().to_vec(), array.bytes().to_vec()),
             None => Self::Identity(weight.identity()),
         }
-    }
-}
-
-/// An op on constants.
-#[derive(Debug)]
-struct Fold {
-    op: Op,
-    inputs: Vec<Weight>,
-}
-
-impl Fold {
-    fn evaluate(&self, inputs: &[Array], dtype: DataType, shape: &[usize]) -> Result<Array> {
-        let large = inputs.iter().any(|input| input.count() > SMALL);
-        let kernels = if large { Kernels::Tuned(Isa::detect()) } else { Kernels::Plain };
-        evaluate(&self.op, inputs, &Type::fixed(dtype, shape), &Bindings::default(), kernels)
-    }
-}
-
-impl Source for Fold {
-    fn read(&self, dtype: DataType, shape: &[usize]) -> Result<Array> {
-        self.evaluate(&self.inputs.iter().map(Weight::load).collect::<Result<Vec<_>>>()?, dtype, shape)
-    }
-
-    /// A part of a transposed, converted or joined tensor is made from parts of its sources.
-    fn slab_axis(&self) -> Option<usize> {
-        match (&self.op, &self.inputs[..]) {
-            (Op::Transpose(order), [input]) => order.iter().position(|&axis| Some(axis) == input.slab_axis()),
-            (Op::Compute(Primitive::Map(_)), [input]) => input.slab_axis(),
-            (Op::Concat(_), [first, others @ ..]) => {
-                first.slab_axis().filter(|&axis| others.iter().all(|other| other.slab_axis() == Some(axis)))
-            }
-            _ => None,
-        }
-    }
-
-    fn read_slab(&self, dtype: DataType, shape: &[usize], range: Range<usize>) -> Result<Array> {
-        let mut shape = shape.to_vec();
-        self.slab_axis().into_iter().for_each(|axis| shape[axis] = range.len());
-        let (joined, mut start) = (self.slab_axis().filter(|&axis| self.op == Op::Concat(axis)), 0);
-        let part = |input: &Weight| {
-            let Some(axis) = joined else { return input.load_slab(range.clone()) };
-            let (first, size) = (start, input.shape()[axis]);
-            start += size;
-            input.load_slab(range.start.saturating_sub(first).min(size)..range.end.saturating_sub(first).min(size))
-        };
-        self.evaluate(&self.inputs.iter().map(part).collect::<Result<Vec<_>>>()?, dtype, &shape)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod control;
 mod fold;
+mod lazy;
 mod simplify;
 mod symbolic;
 mod vocabulary;

@@ -1,8 +1,11 @@
 //! Turns a compiler's drafts into a program: builds its kernels and reads its constants.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use parser::Weight;
 use saber::cpu::{Kernel, WeightSource, WeightStore};
 use saber::device::{self, DeviceArray};
@@ -19,6 +22,11 @@ enum Built {
     Device(Arc<dyn device::Kernel>),
 }
 
+enum Done {
+    Kernel(Built),
+    Constant(Array),
+}
+
 /// The sides that read a datum.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Readers {
@@ -32,11 +40,7 @@ impl Compiler<'_> {
         let Self { graph, machine, buffers, stages, requests, weights, slots, .. } = self;
         let weight_bytes = bytes_of(&weights);
         machine.check_memory(weight_bytes)?;
-        let mut requests: Vec<_> = requests.into_iter().collect();
-        requests.sort_unstable_by_key(|&(_, number)| number);
-        let on_host = requests.iter().filter(|(request, _)| request.side == Side::Host);
-        let store = WeightStore::new(bytes_of(on_host.filter_map(|(request, _)| Some(&weights[request.weights?]))))?;
-        let kernels = machine.team.try_map(&requests, |(request, _)| build(request, &weights, &store, machine))?;
+        let (kernels, weights) = build_all(requests, weights, machine)?;
         let buffers: Vec<_> = buffers.into_iter().map(|(buffer, _)| buffer).collect();
         let stages: Vec<_> = stages.into_iter().map(|draft| stage(draft, &buffers, &kernels)).collect();
 
@@ -57,7 +61,7 @@ impl Compiler<'_> {
                 *if side == Side::Host { &mut readers.host } else { &mut readers.device } = true;
             }
         }
-        let constants = machine.team.try_map(&constants, |&(weight, readers)| load(weight, readers, machine))?;
+        let constants = machine.team.try_map(&constants, |&(weight, readers), _| load(weight, readers, machine))?;
         machine.device.inspect(|device| device.backend().trim());
         Ok(Program {
             machine: machine.clone(),
@@ -71,6 +75,35 @@ impl Compiler<'_> {
             weight_bytes,
         })
     }
+}
+
+/// The kernels, in the order of their numbers, and the weights. Those that no kernel packs, such as an embedding, are
+/// read meanwhile, so that no thread waits for the one that has the largest.
+fn build_all(
+    requests: HashMap<Request, usize>,
+    mut weights: Vec<Weight>,
+    machine: &Machine,
+) -> Result<(Vec<Built>, Vec<Weight>)> {
+    let packed: HashSet<_> = requests.keys().filter_map(|request| request.weights).collect();
+    let on_host = requests.keys().filter(|request| request.side == Side::Host);
+    let bytes = bytes_of(on_host.filter_map(|request| Some(&weights[request.weights?])));
+    let stores = WeightStore::for_threads(bytes, machine.team.threads())?;
+    let unpacked = (0..weights.len()).filter(|constant| machine.device.is_none() && !packed.contains(constant));
+    let mut jobs: Vec<_> = requests.iter().map(|(request, &number)| (number, Some(request), request.weights)).collect();
+    jobs.extend(unpacked.map(|constant| (constant, None, Some(constant))));
+    jobs.sort_by_key(|&(number, _, constant)| (Reverse(bytes_of(constant.map(|constant| &weights[constant]))), number));
+    let done = machine.team.try_map(&jobs, |&(number, request, _), thread| match request {
+        Some(request) => build(request, &weights, &stores[thread % stores.len()], machine).map(Done::Kernel),
+        None => weights[number].load().map(Done::Constant),
+    })?;
+    let mut kernels = BTreeMap::new();
+    for (&(number, ..), done) in jobs.iter().zip(done) {
+        match done {
+            Done::Kernel(kernel) => _ = kernels.insert(number, kernel),
+            Done::Constant(array) => weights[number] = array.into(),
+        }
+    }
+    Ok((kernels.into_values().collect(), weights))
 }
 
 fn build(request: &Request, weights: &[Weight], store: &WeightStore, machine: &Machine) -> Result<Built> {

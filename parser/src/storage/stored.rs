@@ -49,14 +49,16 @@ impl Stored {
 }
 
 impl Source for Stored {
-    fn slab_axis(&self) -> Option<usize> {
-        self.encoding.bits().is_multiple_of(8).then_some(0)
+    fn slab_axis(&self, shape: &[usize]) -> Option<usize> {
+        shape.iter().position(|&size| size > 1).filter(|_| self.encoding.bits().is_multiple_of(8))
     }
 
     fn read_slab(&self, dtype: DataType, shape: &[usize], range: Range<usize>) -> Result<Array> {
-        let skipped = range.start * self.encoding.bytes_of(&shape[1..]);
-        let slab = Self { store: self.store.clone(), offset: self.offset + skipped as u64, encoding: self.encoding };
-        slab.read(dtype, &[&[range.len()], &shape[1..]].concat())
+        let (axis, mut shape) = (self.slab_axis(shape).unwrap_or(0), Shape::from(shape));
+        let skipped = range.start * self.encoding.bytes_of(&shape[axis + 1..]);
+        shape[axis] = range.len();
+        Self { store: self.store.clone(), offset: self.offset + skipped as u64, encoding: self.encoding }
+            .read(dtype, &shape)
     }
 
     fn read(&self, dtype: DataType, shape: &[usize]) -> Result<Array> {

@@ -3,11 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::data::HUGE_PAGE;
 use crate::{Buffer, Result};
 
 const CACHE_LINE: usize = 64;
+/// Weights of this many bytes get a whole huge page. Small pages would crowd some sets of the second-level cache, and
+/// leave others empty.
+const LEAST_ON_HUGE_PAGE: usize = HUGE_PAGE / 4;
+/// Each store leaves a part of its last page unused, which fewer bytes than these would not make up for.
+const LEAST_OF_A_THREAD: usize = 2 * HUGE_PAGE;
 
-/// One block that the weights of a whole model are packed into, so that even small ones lie on huge pages.
+/// One block that many weights are packed into, so that even small ones lie on huge pages.
 /// Pages that no weight reaches are never touched, and take no memory.
 #[derive(Default)]
 pub struct WeightStore {
@@ -18,7 +24,14 @@ pub struct WeightStore {
 impl WeightStore {
     /// A store for weights of `bytes` in all. Those that outgrow it get memory of their own.
     pub fn new(bytes: usize) -> Result<Self> {
-        Ok(Self { block: Arc::new(Buffer::zeroed(bytes.saturating_add(bytes / 8))?), used: 0.into() })
+        let least = if bytes >= LEAST_ON_HUGE_PAGE { HUGE_PAGE } else { 0 };
+        Ok(Self { block: Arc::new(Buffer::zeroed(bytes.saturating_add(bytes / 8).max(least))?), used: 0.into() })
+    }
+
+    /// One or more stores for `threads` to pack `bytes` into. Threads that touch a new page together each zero it.
+    pub fn for_threads(bytes: usize, threads: usize) -> Result<Vec<Self>> {
+        let count = (bytes / LEAST_OF_A_THREAD).clamp(1, threads);
+        (0..count).map(|_| Self::new(bytes.min((bytes / count).saturating_mul(2)))).collect()
     }
 
     /// Zeros that start on a cache line.

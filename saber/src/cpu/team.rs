@@ -43,6 +43,11 @@ impl Team {
         Ok(Self { helpers })
     }
 
+    /// The cores that the process may use.
+    pub fn cores() -> usize {
+        std::thread::available_parallelism().map_or(1, |cores| MAX_THREADS.min(cores.into()))
+    }
+
     /// The number of threads, the caller included.
     pub fn threads(&self) -> usize {
         self.helpers.as_ref().map_or(1, |helpers| helpers.board.lanes.len())
@@ -58,11 +63,17 @@ impl Team {
         }
     }
 
-    /// Maps `items` on all threads, in order, and gives the first error.
-    pub fn try_map<T: Sync, U: Send>(&self, items: &[T], map: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
-        let results: Vec<_> = items.iter().map(|_| Mutex::new(None)).collect();
-        self.run(items.len(), &|task, _| {
-            *results[task].lock().expect("a panic ends the job") = Some(map(&items[task]))
+    /// Maps `items` on all threads, and gives the first error. They are taken in order, so long ones should come first.
+    /// `map` is also told the number of its thread.
+    pub fn try_map<T: Sync, U: Send>(
+        &self,
+        items: &[T],
+        map: impl Fn(&T, usize) -> Result<U> + Sync,
+    ) -> Result<Vec<U>> {
+        let (results, next): (Vec<_>, _) = (items.iter().map(|_| Mutex::new(None)).collect(), AtomicUsize::new(0));
+        self.run(items.len(), &|_, thread| {
+            let item = next.fetch_add(1, Relaxed);
+            *results[item].lock().expect("a panic ends the job") = Some(map(&items[item], thread))
         });
         results.into_iter().flat_map(|result| result.into_inner().expect("a panic ends the job")).collect()
     }

@@ -10,7 +10,7 @@ use crate::{Result, error};
 
 const CACHE_LINE: usize = 64;
 /// From this size on a buffer asks for huge pages, which save page faults and address translations.
-const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// Initialized bytes in host memory, of a fixed length.
 pub struct Buffer {

@@ -13,6 +13,7 @@ mod view;
 
 pub use array::Array;
 pub use buffer::Buffer;
+pub(crate) use buffer::HUGE_PAGE;
 pub use copy::{copy, copy_elements};
 pub use data_type::DataType;
 pub use datum::Datum;

@@ -10,6 +10,8 @@ use crate::{Primitive, Term};
 
 /// Longer chains gain little, and take longer to plan.
 const MOST_LINKS: usize = 8;
+/// Once more bands cost this much more than fewer did, no more are tried.
+const HOPELESS: f64 = 1.1;
 /// The shared cache that a prediction can count on.
 const SHARED_CACHE_BYTES: f64 = 12e6;
 /// The bytes that a core moves in a cycle, from the shared cache and from memory.
@@ -30,23 +32,28 @@ pub struct Plan {
 
 /// Cuts a list of links, with `None` for other work, into the steps that are expected to take the least time.
 pub fn plan(links: &[Option<Link>], threads: usize) -> Vec<Plan> {
-    let as_image_link = |position: usize| links[position].as_ref().filter(|link| link.is_per_image());
+    let image_links: Vec<_> = links.iter().map(|link| link.as_ref().filter(|link| link.is_per_image())).collect();
     // For each number of links, the cycles of the best way to run that many, and its last step.
     let mut best = vec![(0.0, Plan { links: 0..0, bands: 1 })];
     for end in 1..=links.len() {
-        let alone = as_image_link(end - 1).map_or(0.0, |link| Machine::of(link, threads).alone(link));
+        let alone = image_links[end - 1].map_or(0.0, |link| Machine::of(link, threads).alone(link));
         let (mut choice, mut chain) = ((best[end - 1].0 + alone, Plan { links: end - 1..end, bands: 1 }), Vec::new());
         for (first, link) in
-            (end.saturating_sub(MOST_LINKS)..end).rev().map_while(|first| Some((first, as_image_link(first)?)))
+            (end.saturating_sub(MOST_LINKS)..end).rev().map_while(|first| Some((first, image_links[first]?)))
         {
             chain.insert(0, link);
             if chain.len() > 1 && chain.iter().map(|link| link.job.operands.len()).sum::<usize>() <= MOST_OPERANDS {
                 let (machine, height) = (Machine::of(link, threads), chain[chain.len() - 1].job.result.shape[2]);
-                for (bands, cycles) in band_counts(height, threads)
-                    .map_while(|bands| Some((bands, machine.chained(&chain, first, bands)?)))
-                {
-                    if best[first].0 + cycles < choice.0 {
-                        choice = (best[first].0 + cycles, Plan { links: first..end, bands });
+                let costs = band_counts(height, threads)
+                    .map_while(|bands| Some((bands, best[first].0 + machine.chained(&chain, first, bands)?)));
+                let mut least = f64::INFINITY;
+                for (bands, cycles) in costs {
+                    if cycles < choice.0 && has_whole_edges(&chain, first, bands) {
+                        choice = (cycles, Plan { links: first..end, bands });
+                    }
+                    least = least.min(cycles - best[first].0);
+                    if cycles - best[first].0 > HOPELESS * least {
+                        break;
                     }
                 }
             }
@@ -58,6 +65,12 @@ pub fn plan(links: &[Option<Link>], threads: usize) -> Vec<Plan> {
     let mut plans: Vec<_> = last_steps.map(|(_, plan)| plan.clone()).collect();
     plans.reverse();
     plans
+}
+
+/// Whether the first and the last band read some rows of each operand. A window may lie wholly in the padding.
+fn has_whole_edges(chain: &[&Link], first: usize, bands: usize) -> bool {
+    let split = Split::exactly(chain[chain.len() - 1].job.result.shape[2], bands);
+    [0, bands - 1].into_iter().all(|band| rows_of_each(chain, first, split.range(band)).is_some())
 }
 
 /// One band, then ever more, in multiples of the threads.
@@ -144,9 +157,8 @@ impl Machine {
     fn chained(&self, chain: &[&Link], first: usize, bands: usize) -> Option<f64> {
         let shape = &chain[chain.len() - 1].job.result.shape;
         let (images, split) = (shape[0], Split::exactly(shape[2], bands));
-        // A window may lie wholly in the padding at either edge, and the middle needs the most rows.
+        // The middle needs the most rows.
         let middle = split.range(bands / 2).start.min(shape[2] - shape[2].div_ceil(bands));
-        rows_of_each(chain, first, split.range(0)).and(rows_of_each(chain, first, split.range(bands - 1)))?;
         let rows = rows_of_each(chain, first, middle..middle + shape[2].div_ceil(bands))?;
         let flows = |number: usize| {
             let (link, rows) = (chain[number], &rows[number]);

@@ -100,13 +100,13 @@ impl Link {
 }
 
 /// The rows that each link of a chain must give for `rows` of the last one; `None` if the links are no chain.
-/// The first link is at position `first` of its list.
+/// Each works per image, and the first is at position `first` of its list.
 pub(super) fn rows_of_each(chain: &[&Link], first: usize, rows: Range<usize>) -> Option<Vec<Range<usize>>> {
     let mut needed = vec![None; chain.len()];
     needed[chain.len() - 1] = Some(rows);
     for (number, link) in chain.iter().enumerate().rev() {
         let stays_inside = number + 1 == chain.len() || link.last_reader < first + chain.len();
-        let rows = needed[number].clone().filter(|_| stays_inside && link.is_per_image())?;
+        let rows = needed[number].clone().filter(|_| stays_inside)?;
         (link.job.result.shape[0] == chain[0].job.result.shape[0]).then_some(())?;
         for operand in 0..link.job.operands.len() {
             let read = Some(link.rows_read(operand, &rows)).filter(|read| !read.is_empty())?;

@@ -52,7 +52,8 @@ impl Plan {
         if chain.len() == 1 {
             return last.clone().bind(threads);
         }
-        let split = Split::exactly(last.result.shape.get(2).copied().ok_or_else(broken)?, self.bands);
+        chain.iter().all(|link| link.is_per_image()).then_some(()).ok_or_else(broken)?;
+        let split = Split::exactly(last.result.shape[2], self.bands);
         let rows = (0..split.tasks)
             .map(|band| link::rows_of_each(&chain, first, split.range(band)))
             .collect::<Option<Vec<_>>>()
