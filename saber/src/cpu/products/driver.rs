@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::dots::Dots;
 use super::panels::{Packer, Panels};
-use super::tile::{Panel, Run, Strip};
+use super::tile::{FEWEST_ROWS, Panel, Run, Strip};
 use super::weights::{Weights, widen};
 use crate::Result;
 use crate::cpu::maps::{Epilogue, Fused};
@@ -153,8 +153,7 @@ impl Product {
         };
         let deepest = if let Right::Widened(..) = right { WIDENED_FLOATS } else { CHUNK_FLOATS } / panels.width;
         let chunks = chunk(&mut operands.runs, panels.depth.div_ceil(panels.depth.div_ceil(deepest)));
-        // Few rows wait for their weights as long as four would compute.
-        let vectors = operands.matrices * operands.rows.max(4) * panels.columns.div_ceil(isa.lanes());
+        let vectors = operands.matrices * operands.rows.max(FEWEST_ROWS) * panels.columns.div_ceil(isa.lanes());
         let cycles = vectors.saturating_mul(panels.depth / 2 + 2 + epilogue.cost());
         let tasks = Split::new(usize::MAX, cycles, threads).tasks.div_ceil(operands.matrices);
         let grid = Grid::new(operands.rows, &panels, tasks.min(threads), tasks);

@@ -6,6 +6,7 @@ use crate::Window;
 use crate::cpu::Isa;
 use crate::cpu::plane::Plane;
 use crate::cpu::products::Weights;
+use crate::cpu::products::tile::FEWEST_ROWS;
 
 /// The cycles of transforming one vector of a patch, there or back, and one of a filter: as a line, and as a square.
 const PATCH_CYCLES: [f64; 2] = [20.0, 200.0];
@@ -39,7 +40,7 @@ pub(in crate::cpu) fn choose(
     let (lines, products) = (result[0] * result[2..].iter().product::<usize>() / width.max(1), vectors(filters) / 2.0);
     let is_padded = (0..window.kernel.len()).any(|axis| window.pads(axis, result[2 + axis]) != [0, 0]);
     let staging = if is_padded { STAGING_CYCLES * vectors(channels) } else { 0.0 };
-    let direct = (lines * width) as f64 * ((taps * channels) as f64 * products + staging);
+    let direct = (lines * width).max(FEWEST_ROWS) as f64 * ((taps * channels) as f64 * products + staging);
     let estimate = |is_square: bool| {
         let (bands, parts) = match is_square {
             true => (result[0] * result[2].div_ceil(OUT), 1),
@@ -52,7 +53,7 @@ pub(in crate::cpu) fn choose(
         let form = usize::from(is_square);
         let each = (points * (depth + 8)) as f64 * products
             + PATCH_CYCLES[form] * (parts as f64 * vectors(channels) + vectors(filters));
-        let cycles = patches as f64 * each + refreshes as f64 * FILTER_CYCLES[form] * depth as f64 * vectors(filters);
+        let cycles = patches.max(FEWEST_ROWS) as f64 * each + refreshes as f64 * FILTER_CYCLES[form] * depth as f64 * vectors(filters);
         (cycles < WORTHWHILE[form] * direct).then_some(Choice { is_square, cycles })
     };
     let fits_squares = window.kernel == [TAPS; 2] && window.strides == [1, 1] && window.dilations == [1, 1];
