@@ -130,7 +130,8 @@ fn act<'a>(
                 Place::Source(source) => data.get(*source).bytes(),
                 _ => place(input),
             };
-            let inputs: SmallVec<[_; saber::cpu::MOST_OPERANDS]> = step.inputs.iter().map(bytes).collect();
+            let mut inputs = SmallVec::<[_; saber::cpu::MOST_OPERANDS]>::new();
+            step.inputs.iter().for_each(|input| inputs.push(bytes(input)));
             kernel.run(&inputs, output, scratch, &data.program.machine.team).within(|| &step.origin)?;
         }
     }

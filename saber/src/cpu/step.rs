@@ -52,8 +52,10 @@ impl Step {
             && self.result.fits(result)
             && Extent { bytes: self.scratch_bytes(), alignment: size_of::<f32>() }.fits(scratch);
         ensure!(fits && team.threads() <= self.threads, Shape, "a step was given other memory than it was bound for");
-        let operands: Operands = operands.iter().map(|bytes| bytes.as_ptr()).collect();
-        let memory = Memory { operands: &operands, result: result.as_mut_ptr(), scratch: scratch.as_mut_ptr().cast() };
+        // Filled in place, as collecting would move the whole list.
+        let mut starts = Operands::new();
+        operands.iter().for_each(|bytes| starts.push(bytes.as_ptr()));
+        let memory = Memory { operands: &starts, result: result.as_mut_ptr(), scratch: scratch.as_mut_ptr().cast() };
         // SAFETY: every geometry lies inside the extents that were just checked, and the borrows keep the result and
         // the scratch apart from all else.
         unsafe { self.routine.run(&memory, team) }

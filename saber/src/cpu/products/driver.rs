@@ -138,9 +138,7 @@ impl Product {
             return Ok(Box::new(Dots::new(problem, operands, &panels, weights, epilogue)));
         }
         let right = match weights.cloned() {
-            Some(weights)
-                if weights.is_narrow && operands.rows <= MOST_NARROW_ROWS[usize::from(isa.has_spare_pipes())] =>
-            {
+            Some(weights) if weights.is_narrow && operands.rows <= MOST_NARROW_ROWS[usize::from(isa.is_amd())] => {
                 Right::Narrow(weights)
             }
             Some(weights) if weights.is_narrow => Right::Widened(weights, problem.reserve_each(WIDENED_FLOATS)?),
@@ -173,12 +171,10 @@ impl Product {
         thread: usize,
     ) -> (Panel, (*const u8, usize)) {
         // One tile reads as fast as the weights arrive. A whole chunk ahead would also fetch those of other threads.
-        let ahead = |start: *const u8, size: usize| {
-            Strip::prefetch(
-                start.wrapping_add(if tiles == 1 { LEAD_BYTES } else { rows * pitch * size }),
-                pitch * size,
-                tiles,
-            )
+        let ahead = |start: *const u8, size: usize| match tiles {
+            1 if self.isa.is_amd() => (start, 0),
+            1 => Strip::prefetch(start.wrapping_add(LEAD_BYTES), pitch * size, tiles),
+            _ => Strip::prefetch(start.wrapping_add(rows * pitch * size), pitch * size, tiles),
         };
         let start = match &self.right {
             Right::Packed(weights) => weights.start::<f32>().wrapping_add(position),
@@ -239,9 +235,9 @@ impl Product {
                             ahead,
                         };
                         // A recurrent state decays to subnormal numbers in silence.
-                        let flushing = Flushing::start();
+                        let flushing = (!self.isa.is_amd()).then(|| Flushing::start());
                         ahead.0 = strip.multiply(self.isa);
-                        flushing.end();
+                        flushing.into_iter().for_each(Flushing::end);
                         if is_last {
                             self.epilogue.finish(
                                 memory,

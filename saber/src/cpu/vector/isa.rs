@@ -87,8 +87,10 @@ impl Isa {
         (if *KILOBYTES == 0 { 512 } else { *KILOBYTES as usize }) << 10
     }
 
-    /// Whether shuffles and shifts run beside multiply-adds at full rate, as on AMD's cores, and not in their place.
-    pub(in crate::cpu) fn has_spare_pipes(self) -> bool {
+    /// AMD's cores run shuffles and shifts beside multiply-adds and not in their place, take subnormal numbers at
+    /// nearly full speed, and follow one stream across pages better with no hints.
+    #[inline]
+    pub(in crate::cpu) fn is_amd(self) -> bool {
         static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
             #[cfg(target_arch = "x86_64")]
             return std::arch::x86_64::__cpuid(0).ecx.to_le_bytes() == *b"cAMD";

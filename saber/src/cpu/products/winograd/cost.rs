@@ -53,7 +53,8 @@ pub(in crate::cpu) fn choose(
         let form = usize::from(is_square);
         let each = (points * (depth + 8)) as f64 * products
             + PATCH_CYCLES[form] * (parts as f64 * vectors(channels) + vectors(filters));
-        let cycles = patches.max(FEWEST_ROWS) as f64 * each + refreshes as f64 * FILTER_CYCLES[form] * depth as f64 * vectors(filters);
+        let cycles = patches.max(FEWEST_ROWS) as f64 * each
+            + refreshes as f64 * FILTER_CYCLES[form] * depth as f64 * vectors(filters);
         (cycles < WORTHWHILE[form] * direct).then_some(Choice { is_square, cycles })
     };
     let fits_squares = window.kernel == [TAPS; 2] && window.strides == [1, 1] && window.dilations == [1, 1];
