@@ -23,7 +23,8 @@ pub mod operator;
 mod target;
 mod tensor;
 
-pub use graph::Graph;
+pub use framework::precision::{Calibration, Form, LayerReport};
+pub use graph::{Graph, Samples};
 pub use half::{bf16, f16};
 pub use modes::*;
 pub use ndarray;
@@ -41,6 +42,10 @@ struct TensorManual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/models.md")]
 struct ModelManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/precisions.md")]
+struct PrecisionManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/gpu.md")]

@@ -10,12 +10,13 @@ use parser::{Attribute, Attributes};
 use saber::{Context, Result, bail, ensure, error};
 use serde::{Deserialize, Serialize};
 
-use crate::build::Builder;
+use crate::build::{Builder, Quantized};
 use crate::graph::{Graph, Need, Op, Region, Symbol, Type, Value, Work};
 use crate::lower::Settings;
 
 const DOMAIN: &str = "anakin";
 const RECORD: &str = "anakin.record";
+const PARTS: [&str; 3] = ["codes", "scales", "zeros"];
 /// A file cannot make a runner reserve room for more symbols than this.
 const MOST_SYMBOLS: u32 = 1 << 24;
 
@@ -28,6 +29,8 @@ enum Record {
     },
     Input(Type),
     Constant,
+    /// A constant of `f32`, as its codes, scales and zero points.
+    Quantized,
     Op(Op),
     Measure(Vec<Symbol>),
     Host(String, Vec<Type>),
@@ -55,11 +58,17 @@ pub fn encode(graph: &Graph) -> parser::Graph {
         ..named(Record::Graph { symbols: graph.symbols }, Attributes::new())
     }];
     for node in &graph.nodes {
-        let mut types: Vec<_> = node.outputs.iter().map(|&output| graph.type_of(output).clone()).collect();
+        let mut types = graph.output_types(node);
         let subgraph = |name: &str, graph: parser::Graph| (name.to_owned(), Attribute::Graph(graph));
         let (record, attributes) = match &node.work {
             Work::Input => (Record::Input(types.remove(0)), Attributes::new()),
-            Work::Constant(weight) => (Record::Constant, [("value".into(), Attribute::Tensor(weight.clone()))].into()),
+            Work::Constant(weight) => match weight.source::<Quantized>() {
+                Some(quantized) => (
+                    Record::Quantized,
+                    PARTS.map(str::to_owned).into_iter().zip(quantized.parts().map(Attribute::Tensor)).collect(),
+                ),
+                None => (Record::Constant, [("value".into(), Attribute::Tensor(weight.clone()))].into()),
+            },
             Work::Op(op) => (Record::Op(op.clone()), Attributes::new()),
             Work::Measure(symbols) => (Record::Measure(symbols.clone()), Attributes::new()),
             Work::Host(name, attributes) => (Record::Host(name.clone(), types), attributes.clone()),
@@ -116,6 +125,10 @@ fn work(node: &parser::Node) -> Result<(Work, Vec<Type>)> {
     Ok(match record(node)? {
         Record::Input(ty) => (Work::Input, vec![ty]),
         Record::Constant => (Work::Constant(settings.get::<&parser::Weight>("value")?.clone()), Vec::new()),
+        Record::Quantized => {
+            let [codes, scales, zeros] = PARTS.map(|name| settings.get::<&parser::Weight>(name).cloned());
+            (Work::Constant(Quantized::weight([codes?, scales?, zeros?])?), Vec::new())
+        }
         Record::Op(op) => (Work::Op(op), Vec::new()),
         Record::Measure(symbols) if inputs == 1 => (Work::Measure(symbols), Vec::new()),
         Record::Host(name, types) => {

@@ -1,12 +1,13 @@
 //! Constant tensors, whose bytes stay where they lie until they are needed.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
 use saber::{Array, DataType, Result, Shape, bail};
 
 /// A place that a weight's elements can be read from.
-pub trait Source: Send + Sync + std::fmt::Debug {
+pub trait Source: Any + Send + Sync + std::fmt::Debug {
     /// Reads the elements, as an array of the given type and shape.
     fn read(&self, dtype: DataType, shape: &[usize]) -> Result<Array>;
 
@@ -68,6 +69,11 @@ impl Weight {
     /// The elements, if they are in memory already.
     pub fn resident(&self) -> Option<&Array> {
         self.source.resident()
+    }
+
+    /// The source, if it is of this type.
+    pub fn source<S: Source>(&self) -> Option<&S> {
+        (&*self.source as &dyn Any).downcast_ref()
     }
 
     /// Reads the elements.

@@ -8,8 +8,10 @@ use framework::build::Builder;
 use framework::graph::Graph;
 use framework::lower::{Lowering, declared_type, inline_functions};
 use framework::operators::Operators;
+use framework::precision::{Precision, Recipe};
 use framework::{passes, saved};
 use parser::{Declared, Model, Port};
+use saber::cpu::Team;
 use saber::{Result, ensure};
 
 use super::compose::split_domain;
@@ -22,15 +24,26 @@ pub(crate) struct Document {
     pub(super) model: Model,
     /// For each input that was reshaped, its type with all those sizes free that ever differed or were free.
     pub(super) loosened: HashMap<String, Declared>,
+    /// Before the recipe narrows it.
     pub(super) optimized: Option<Arc<Graph>>,
-    /// Whether `optimized` came from a file, and so cannot be made again.
-    pub(super) is_packed: bool,
+    /// And after that, if that is done since either changed.
+    pub(super) narrowed: Option<Arc<Graph>>,
+    pub(super) recipe: Recipe,
+    /// The precision of `optimized` if that came from a file, and so cannot be made again.
+    pub(super) packed: Option<Precision>,
     pub operators: Arc<Operators>,
 }
 
+/// The key in a packed file's metadata that names any other precision than the model's own.
+const PRECISION: &str = "anakin.precision";
+
 impl Document {
+    pub(super) fn new(precision: Precision) -> Self {
+        Self { recipe: Recipe::new(precision), ..Self::default() }
+    }
+
     pub(super) fn open(&mut self, mut model: Model) -> Result<()> {
-        let mut optimized = None;
+        let (mut optimized, mut packed, wanted) = (None, None, self.recipe.precision);
         if model.saved && saved::is_encoded(&model.graph) {
             let graph = saved::decode(&model.graph)?;
             let fits =
@@ -41,15 +54,21 @@ impl Document {
                 "the saved graph does not fit its inputs and outputs"
             );
             (optimized, model.graph.nodes) = (Some(Arc::new(graph)), Vec::new());
+            packed = Some(model.metadata.remove(PRECISION).map_or(Ok(Precision::Fp32), |name| name.parse())?);
         }
-        *self = Self {
-            model,
-            loosened: HashMap::new(),
-            is_packed: optimized.is_some(),
-            optimized,
-            operators: self.operators.clone(),
-        };
+        *self = Self { model, optimized, packed, operators: self.operators.clone(), ..Self::new(wanted) };
+        if ![Precision::Fp32, self.precision()].contains(&wanted) {
+            log::warn!("the model runs in {}, which it was packed with, and not in {wanted}", self.precision());
+        }
         Ok(())
+    }
+
+    /// A packed file keeps its precision, but one of `Fp32` can still be narrowed.
+    pub fn precision(&self) -> Precision {
+        match (self.packed, self.recipe.precision) {
+            (Some(Precision::Fp32), wanted) if wanted != Precision::Fp64 => wanted,
+            (packed, wanted) => packed.unwrap_or(wanted),
+        }
     }
 
     pub fn inputs(&self) -> Ports {
@@ -69,26 +88,61 @@ impl Document {
         let mut changed = self.clone();
         implementation.add_to(Arc::make_mut(&mut changed.operators), domain, name);
         // It may replace an operator that is lowered already.
-        if !self.is_packed && changed.optimized.take().is_some() {
-            changed.optimize()?;
+        if self.packed.is_none() && self.optimized.is_some() {
+            changed.optimize_again()?;
         }
         *self = changed;
         Ok(())
     }
 
     pub(super) fn optimize(&mut self) -> Result<()> {
-        self.optimized = Some(self.primitives(true)?);
+        let optimized = self.floats(true)?;
+        self.narrowed = Some(self.narrow(&optimized, None)?);
+        self.optimized = Some(optimized);
         Ok(())
     }
 
-    /// The graph of primitives: the optimized one if there is one, and else a new one that is optimized if asked.
-    pub fn primitives(&self, optimized: bool) -> Result<Arc<Graph>> {
+    pub(super) fn optimize_again(&mut self) -> Result<()> {
+        (self.optimized, self.narrowed) = (None, None);
+        self.optimize()
+    }
+
+    /// The graph of primitives at its precision: the optimized one if there is one, and else a new one that is
+    /// optimized if asked, or if it is to be narrowed.
+    pub fn primitives(&self, optimized: bool, team: Option<&Team>) -> Result<Arc<Graph>> {
+        self.narrow(&self.floats(optimized || self.recipe.narrows())?, team)
+    }
+
+    /// The same before it is narrowed.
+    pub(super) fn floats(&self, optimized: bool) -> Result<Arc<Graph>> {
         if let Some(graph) = &self.optimized {
             return Ok(graph.clone());
         }
         ensure!(!self.model.graph.outputs.is_empty(), State, "the graph has no outputs; load a model first");
-        let graph = self.lower()?;
+        let graph = self.recipe.precision.prepare(self.lower()?)?;
         Ok(Arc::new(if optimized { passes::optimize(&graph)? } else { graph }))
+    }
+
+    /// With no team, it uses all cores.
+    fn narrow(&self, floats: &Arc<Graph>, team: Option<&Team>) -> Result<Arc<Graph>> {
+        if self.narrowed.is_some() || !self.recipe.narrows() || !self.can_be_narrowed() {
+            return Ok(self.narrowed.as_ref().unwrap_or(floats).clone());
+        }
+        let team = team.map_or_else(|| Team::new(Team::cores()), |team| Ok(team.clone()))?;
+        self.recipe.apply(Graph::clone(floats), &team).map(Arc::new)
+    }
+
+    pub(super) fn can_be_narrowed(&self) -> bool {
+        self.packed.is_none_or(|packed| packed == Precision::Fp32)
+    }
+
+    pub(super) fn set_node_precision(&mut self, name: &str, precision: Precision) -> Result<()> {
+        let is_settled = !self.can_be_narrowed() || self.precision() == Precision::Fp64;
+        ensure!(!is_settled, State, "the precisions of the nodes of a graph in {} are settled", self.precision());
+        let floats = self.floats(true)?;
+        self.recipe.set_node(&floats, name, precision)?;
+        (self.optimized, self.narrowed) = (Some(floats), None);
+        Ok(())
     }
 
     /// Sizes that the caller fixed stay symbols where nothing needs them, so that they can be changed again later.
@@ -116,10 +170,16 @@ impl Document {
 
     pub(super) fn save(&self, path: &Path) -> Result<()> {
         ensure!(!self.model.graph.outputs.is_empty(), State, "the graph has no outputs; load a model first");
-        let Some(optimized) = &self.optimized else { return parser::saved::save(&self.model, path) };
+        if self.optimized.is_none() {
+            return parser::saved::save(&self.model, path);
+        }
+        let optimized = self.primitives(true, None)?;
         let graph =
-            parser::Graph { inputs: self.inputs().list, outputs: self.outputs().list, ..saved::encode(optimized) };
-        let (opsets, metadata) = (self.model.opsets.clone(), self.model.metadata.clone());
+            parser::Graph { inputs: self.inputs().list, outputs: self.outputs().list, ..saved::encode(&optimized) };
+        let (opsets, mut metadata) = (self.model.opsets.clone(), self.model.metadata.clone());
+        metadata.remove(PRECISION);
+        metadata
+            .extend((self.precision() != Precision::Fp32).then(|| (PRECISION.into(), self.precision().to_string())));
         parser::saved::save(&Model { graph, opsets, metadata, ..Model::default() }, path)
     }
 }

@@ -128,15 +128,14 @@ impl Document {
             _ => true,
         });
         let refusal = "was optimized for other fixed sizes before it was saved; reshape the original model";
-        ensure!(still_fits || !self.is_packed, State, "input {name:?} {refusal}");
+        ensure!(still_fits || self.packed.is_none(), State, "input {name:?} {refusal}");
         let mut changed = self.clone();
         changed.loosened.insert(name.clone(), Declared::Tensor(*dtype, Some(loose)));
         for port in changed.model.graph.inputs.iter_mut().filter(|port| port.name == *name) {
             port.declared = Declared::Tensor(*dtype, Some(new.clone()));
         }
         if !still_fits {
-            changed.optimized = None;
-            changed.optimize()?;
+            changed.optimize_again()?;
         }
         *self = changed;
         Ok(())

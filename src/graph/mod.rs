@@ -1,5 +1,6 @@
 //! A model, before it is made ready to run.
 
+mod calibrate;
 mod compose;
 mod document;
 mod edit;
@@ -9,12 +10,13 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::{fmt, io};
 
+pub use calibrate::Samples;
 pub(crate) use document::Document;
 use parser::{Bytes, Port};
 use saber::Result;
 
 use crate::operator::Implementation;
-use crate::{Fp32, Precision, Target};
+use crate::{Fp32, Precision, PrecisionKind, Target};
 
 /// A model that can be changed, optimized and saved. A [`Net`](crate::Net) runs it.
 ///
@@ -50,7 +52,8 @@ impl<T: Target, P: Precision> Default for Graph<T, P> {
 impl<T: Target, P: Precision> Graph<T, P> {
     /// A graph with no model.
     pub fn new() -> Self {
-        Self { document: Document::default(), modes: PhantomData }
+        const { assert!(!(T::IS_DEVICE && matches!(P::KIND, PrecisionKind::Fp64)), "Fp64 runs on CPUs only") };
+        Self { document: Document::new(P::KIND), modes: PhantomData }
     }
 
     /// Replaces the model by an ONNX or saved file. After an error the graph is as it was.
@@ -130,7 +133,18 @@ impl<T: Target, P: Precision> Graph<T, P> {
         self.document.reset_batch_size(name, batch)
     }
 
-    /// Lowers the operators to primitives, folds constants and fuses what it can.
+    /// Gives the products, convolutions and embeddings of the node of this name another precision than the graph's.
+    /// A node with no name goes by its first output.
+    pub fn set_node_precision(&mut self, name: &str, precision: PrecisionKind) -> Result<()> {
+        self.document.set_node_precision(name, precision)
+    }
+
+    /// The precision that it runs at: `P`, or that of a file which was packed with another than [`Fp32`].
+    pub fn precision(&self) -> PrecisionKind {
+        self.document.precision()
+    }
+
+    /// Lowers the operators to primitives, folds constants, fuses what it can, and narrows the weights.
     pub fn optimize(&mut self) -> Result<()> {
         self.document.optimize()
     }

@@ -45,7 +45,7 @@ impl<T: Target, P: Precision, R: RunType> Net<T, P, R> {
 
     /// The same with other options.
     pub fn with_options(graph: &Graph<T, P>, options: &Options) -> Result<Self> {
-        let session = Session::new(&graph.document, options, options.device_for::<T>()?, R::WAITS)?;
+        let session = Session::new(&graph.document, options, options.device_for::<T>(graph.precision())?, R::WAITS)?;
         Ok(Self { session, modes: PhantomData })
     }
 

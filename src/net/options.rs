@@ -3,7 +3,7 @@
 use saber::device::Device;
 use saber::{Result, ensure};
 
-use crate::Target;
+use crate::{PrecisionKind, Target};
 
 /// The settings of a [`Net`](crate::Net).
 ///
@@ -40,8 +40,11 @@ impl Options {
         Self { device: Some(None), ..self }
     }
 
-    pub(super) fn device_for<T: Target>(&self) -> Result<Option<Device>> {
-        let device = self.device.map_or_else(T::default_device, Ok)?;
+    pub(super) fn device_for<T: Target>(&self, precision: PrecisionKind) -> Result<Option<Device>> {
+        let needs_cpu = precision == PrecisionKind::Fp64;
+        let chosen = self.device.or((needs_cpu && !T::IS_DEVICE).then_some(None));
+        let device = chosen.map_or_else(T::default_device, Ok)?;
+        ensure!(device.is_none() || !needs_cpu, Unsupported, "the precision fp64 runs on CPUs only");
         ensure!(
             device.is_none() || !T::IS_HOST,
             Device,

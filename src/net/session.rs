@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use framework::execute::{Argument, Feed, Link, Runner, Slot};
 use framework::graph::Kernels;
 use framework::plan::{Machine, Program};
-use saber::cpu::{Isa, Team};
 use saber::device::{Device, DeviceArray, Stream};
 use saber::{Context, DataType, Elements, Result, ensure, error};
 
@@ -50,17 +49,15 @@ pub(super) struct Session {
 
 impl Session {
     pub fn new(document: &Document, options: &Options, device: Option<Device>, waits: bool) -> Result<Self> {
-        let graph = document.primitives(!options.plain)?;
-        let threads = options.threads.unwrap_or_else(Team::cores);
+        let (host, precision) = (Machine::host(document.operators.clone(), options.threads)?, document.precision());
+        let graph = document.primitives(!options.plain, Some(&host.team))?;
         let machine = Machine {
-            kernels: if options.plain { Kernels::Plain } else { Kernels::Tuned(Isa::detect()) },
-            team: Team::new(threads)?,
+            kernels: if options.plain { Kernels::Plain } else { host.kernels },
+            precision,
             device: device.filter(|_| !options.plain),
             lanes: lanes(waits),
-            operators: document.operators.clone(),
             memory_cap: options.memory_cap.unwrap_or(usize::MAX),
-            depth: 0,
-            ceilings: Arc::default(),
+            ..host
         };
         let (runner, inputs) = (Runner::new(Program::compile(&graph, &machine)?), document.inputs());
         let count = inputs.list.len();

@@ -15,7 +15,7 @@ const BUDGET: usize = 1 << 14;
 /// Nor may folds compound to more than this many times all the constants that the model gives.
 const MOST_GROWTH: usize = 8;
 /// A constant that waits on more folds than this is computed at once, so that reading one never recurses far.
-const MOST_PENDING: usize = 16;
+pub(super) const MOST_PENDING: usize = 16;
 
 /// Equal for constants that are known to be equal.
 #[derive(Debug, PartialEq, Eq, Hash)]

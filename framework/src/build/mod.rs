@@ -1,8 +1,10 @@
 //! The builder of graphs. It gives each new value its type, folds constants, and shares equal nodes.
 
+mod codes;
 mod control;
 mod fold;
 mod lazy;
+mod quantized;
 mod simplify;
 mod symbolic;
 mod vocabulary;
@@ -11,9 +13,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parser::Weight;
-use saber::{DataType, Result};
+use saber::{Context, DataType, Result};
 
+pub(crate) use codes::Codes;
 pub(crate) use control::Inner;
+pub(crate) use quantized::Quantized;
 
 use crate::graph::{Dim, Graph, Node, Op, Symbol, Type, Value, Work};
 
@@ -112,6 +116,22 @@ impl Builder {
         };
         self.ops.insert(key, value);
         Ok(value)
+    }
+
+    /// Builds `graph` again, and gives the new values of its outputs. `add` gets each node with its position and the
+    /// new values of its inputs, and gives those of its outputs.
+    pub(crate) fn rebuild(
+        graph: &Graph,
+        mut add: impl FnMut(&mut Self, (usize, &Node), &[Value]) -> Result<Vec<Value>>,
+    ) -> Result<(Self, Vec<Value>)> {
+        let (mut builder, mut moved) = (Self::with_symbols(graph.symbols), vec![Value(0); graph.types.len()]);
+        for (position, node) in graph.nodes.iter().enumerate() {
+            builder.origin = node.origin.clone();
+            let inputs: Vec<_> = node.inputs.iter().map(|input| moved[input.0]).collect();
+            let outputs = add(&mut builder, (position, node), &inputs).within(|| &node.origin)?;
+            node.outputs.iter().zip(outputs).for_each(|(old, new)| moved[old.0] = new);
+        }
+        Ok((builder, graph.outputs.iter().map(|output| moved[output.0]).collect()))
     }
 
     /// Adds a node of another graph, whose outputs had the given types.

@@ -12,9 +12,6 @@ impl Builder {
             return self.simplify_map(expr, inputs, result);
         }
         let Some(&x) = inputs.first() else { return Ok(None) };
-        if let Op::Compute(primitive) = op {
-            return self.widen(primitive, inputs);
-        }
         let changes_nothing = match op {
             Op::Reshape(_) | Op::Pad(_) => self.type_of(x) == result,
             // A size that is not known to fit has yet to be checked.
@@ -39,29 +36,8 @@ impl Builder {
             (Op::Transpose(second), Some((Op::Transpose(first), &[source]))) => {
                 self.add(Op::Transpose(second.iter().map(|&axis| first[axis]).collect()), &[source]).map(Some)
             }
-            _ => Ok(None),
+            _ => self.transpose_quantized(op, x),
         }
-    }
-
-    /// Arithmetic on half-size floats is done in `f32`, which is more exact and has tuned kernels.
-    fn widen(&mut self, primitive: &Primitive, operands: &[Value]) -> Result<Option<Value>> {
-        let narrow = self.dtype(operands[0]);
-        let only_moves = matches!(
-            primitive,
-            Primitive::Gather { .. }
-                | Primitive::Scatter { .. }
-                | Primitive::Resample { .. }
-                | Primitive::Attention { .. }
-        );
-        if !matches!(narrow, DataType::F16 | DataType::Bf16)
-            || only_moves
-            || primitive.epilogue().is_some_and(|expr| !expr.is_identity())
-        {
-            return Ok(None);
-        }
-        let wide = operands.iter().map(|&operand| self.cast(operand, DataType::F32)).collect::<Result<Vec<_>>>()?;
-        let result = self.compute(primitive.clone().with_epilogue(Expr::identity(DataType::F32)), &wide)?;
-        Ok(Some(if self.dtype(result) == DataType::F32 { self.cast(result, narrow)? } else { result }))
     }
 
     /// Writes one-element constants into the expression, and drops inputs that are repeated or not read.

@@ -11,6 +11,7 @@ use crate::graph::{Kernels, Need, Region, Type};
 use crate::lower::Lowering;
 use crate::passes::optimize;
 use crate::plan::{Call, Machine, Program, Source};
+use crate::precision::Recipe;
 
 /// How many regions may lie inside each other. Each level takes stack space, and lowers the rest of the model again.
 const DEEPEST: usize = 64;
@@ -121,6 +122,8 @@ fn specialize(region: &Region, call: &Call, data: &Data<'_, '_>) -> Result<Speci
     let lowering = Lowering { operators: &machine.operators, opsets: &region.opsets };
     let outputs = lowering.lower(&mut inner.builder, &region.graph, given)?;
     let graph = inner.builder.finish(outputs);
-    let graph = if machine.kernels == Kernels::Plain { graph } else { optimize(&graph)? };
+    let (recipe, graph) = (Recipe::new(machine.precision), machine.precision.prepare(graph)?);
+    let graph =
+        if machine.kernels == Kernels::Plain { graph } else { recipe.apply(optimize(&graph)?, &machine.team)? };
     Ok(Specialization { assumptions, program: Program::compile(&graph, &machine)? })
 }

@@ -82,6 +82,26 @@ pub enum Work {
     Deferred(Arc<Region>),
 }
 
+impl Work {
+    /// The branches, or the body.
+    pub fn subgraphs(&self) -> &[Graph] {
+        match self {
+            Self::If(branches) => &branches[..],
+            Self::Loop { body, .. } => std::slice::from_ref(body),
+            _ => &[],
+        }
+    }
+
+    /// The same, to change.
+    pub fn subgraphs_mut(&mut self) -> &mut [Graph] {
+        match self {
+            Self::If(branches) => &mut branches[..],
+            Self::Loop { body, .. } => std::slice::from_mut(body),
+            _ => &mut [],
+        }
+    }
+}
+
 /// The operators of a [`Work::Deferred`] node.
 #[derive(Debug)]
 pub struct Region {
@@ -110,13 +130,16 @@ impl Graph {
         &self.types[value.0]
     }
 
+    /// The types of a node's outputs.
+    pub(crate) fn output_types(&self, node: &Node) -> Vec<Type> {
+        node.outputs.iter().map(|&output| self.type_of(output).clone()).collect()
+    }
+
     /// Whether any operator, here or in a subgraph, waits for the run to be lowered.
     pub fn has_deferred_regions(&self) -> bool {
-        self.nodes.iter().any(|node| match &node.work {
-            Work::If(branches) => branches.iter().any(Self::has_deferred_regions),
-            Work::Loop { body, .. } => body.has_deferred_regions(),
-            work => matches!(work, Work::Deferred(_)),
-        })
+        let waits =
+            |work: &Work| matches!(work, Work::Deferred(_)) || work.subgraphs().iter().any(Self::has_deferred_regions);
+        self.nodes.iter().any(|node| waits(&node.work))
     }
 
     /// How many times each value is read, by a node or as an output.

@@ -9,6 +9,7 @@ mod control;
 mod detection;
 mod elementwise;
 mod indexing;
+mod linger;
 mod losses;
 mod microsoft;
 mod movement;
@@ -64,6 +65,7 @@ impl Default for Operators {
     fn default() -> Self {
         let mut operators = Self::empty();
         STANDARD.iter().for_each(|register| register(&mut operators.domain("")));
+        linger::register(&mut operators);
         microsoft::register(&mut operators);
         operators
     }

@@ -1,6 +1,6 @@
 //! Joins a map with what comes before it, so that the value between them is never stored.
 
-use saber::{DataType, Expr, ExprBuilder, Primitive};
+use saber::{DataType, Expr, ExprBuilder, Primitive, Term};
 
 use super::Rewriter;
 use crate::graph::Value;
@@ -16,7 +16,7 @@ impl Formula {
         graph.as_map(value).map(|(expr, operands)| Self { expr: expr.clone(), operands: operands.to_vec() })
     }
 
-    /// The epilogue of a primitive whose main operands hold `sums`' element type. `sums` stands for its input 0.
+    /// The epilogue of a primitive. `sums` only holds the place of its input 0.
     pub(super) fn of_epilogue(primitive: &Primitive, operands: &[Value], sums: Value) -> Option<Self> {
         Some(Self {
             expr: primitive.epilogue()?.clone(),
@@ -28,9 +28,7 @@ impl Formula {
     pub(super) fn around(&self, graph: &Rewriter, value: Value, inner: &Self, is_epilogue: bool) -> Self {
         let (builder, mut operands) = (ExprBuilder::default(), inner.operands.clone());
         let input = |number: usize, operand: Value| builder.input(number, graph.dtype(operand));
-        let inner_inputs: Vec<_> =
-            operands.iter().enumerate().map(|(number, &operand)| input(number, operand)).collect();
-        let inlined = builder.inline(&inner.expr, &inner_inputs).stored();
+        let inlined = builder.rewrite(&inner.expr, |_, _| None).stored();
         let inputs = self.operands.iter().map(|&operand| {
             if operand == value {
                 return inlined;
@@ -75,19 +73,35 @@ pub(super) fn fuse_maps(graph: &mut Rewriter, value: Value) -> Option<Value> {
     (fused != value).then_some(fused)
 }
 
+/// A whole number that is cast to an integer type which holds it, and back, stays as it is.
+fn without_idle_casts(expr: &Expr) -> Expr {
+    let builder = ExprBuilder::default();
+    let shorter = builder.rewrite(expr, |id, written| {
+        let (Term::Cast(code), DataType::F32) = expr.terms()[id] else { return None };
+        let (Term::Cast(float), dtype) = expr.terms()[code] else { return None };
+        let ([low, high], [lowest, highest]) = (expr.whole_range(float)?, expr.whole_range(code)?);
+        (dtype.is_integer() && written[float].dtype() == DataType::F32 && lowest <= low && high <= highest)
+            .then(|| written[float])
+    });
+    shorter.finish()
+}
+
 /// A map becomes the epilogue of the last product, convolution or norm that only it reads, unless it enlarges that.
 pub(super) fn fuse_epilogue(graph: &mut Rewriter, value: Value) -> Option<Value> {
-    let outer = Formula::of_map(graph, value)
-        .filter(|map| map.expr.computes_in_f32() && graph.dtype(value) == DataType::F32)?;
+    let outer = Formula::of_map(graph, value).filter(|map| map.expr.computes_in_f32())?;
     let fusable = |&operand: &Value| {
         let (primitive, operands) =
             graph.private_primitive(operand).filter(|_| graph.dims(operand) == graph.dims(value))?;
         let inner = Formula::of_epilogue(&primitive, &operands, operands[0])?;
-        Some((operand, primitive, operands, inner))
+        let Formula { expr, operands: read } = outer.around(graph, operand, &inner, true);
+        let expr = without_idle_casts(&expr);
+        let has_codes = primitive.multiplies_codes(operands.iter().map(|&operand| graph.dtype(operand)));
+        let is_tuned =
+            expr.computes_in_f32() && (has_codes || [value, operands[0]].map(|x| graph.dtype(x)) == [DataType::F32; 2]);
+        is_tuned.then_some((operand, primitive, operands, Formula { expr, operands: read }))
     };
-    let (operand, primitive, operands, inner) =
+    let (operand, primitive, operands, Formula { expr, operands: read }) =
         outer.operands.iter().filter_map(fusable).max_by_key(|candidate| candidate.0)?;
-    let Formula { expr, operands: read } = outer.around(graph, operand, &inner, true);
     let operands = [&operands[..primitive.main_operands()], &read[1..]].concat();
     graph.origin = graph.node(operand).origin.clone();
     graph.compute(primitive.with_epilogue(expr), &operands).ok()

@@ -6,14 +6,17 @@
 mod activations;
 mod attention;
 mod fusion;
+mod integers;
 mod norms;
 mod rewriter;
 mod siblings;
 mod weights;
 
-use saber::Result;
+use std::mem::take;
 
-use crate::graph::{Graph, Value, Work};
+use saber::{DataType, Result};
+
+use crate::graph::{Graph, Value};
 use rewriter::Rewriter;
 
 type Rule = fn(&mut Rewriter, Value) -> Option<Value>;
@@ -21,6 +24,8 @@ type Rule = fn(&mut Rewriter, Value) -> Option<Value>;
 /// Spelled-out forms are recognized while each map is still one operator. Epilogues come last, as they hide maps.
 const PASSES: &[&[Rule]] = &[
     &[
+        integers::multiply_codes,
+        integers::gather_codes,
         norms::recognize_norm,
         norms::recognize_softmax,
         weights::fold_scale_into_weights,
@@ -35,15 +40,15 @@ const PASSES: &[&[Rule]] = &[
 /// One rewrite can free another, whose value was read twice until then. Real models settle sooner than this.
 const MOST_ROUNDS: usize = 6;
 
-/// A graph that gives the same answers sooner.
+/// A graph that gives the same answers sooner. Work on half-size floats is done in `f32`, which is more exact and has
+/// tuned kernels.
 pub fn optimize(graph: &Graph) -> Result<Graph> {
-    let mut graph = graph.clone();
-    for node in &mut graph.nodes {
-        match &mut node.work {
-            Work::If(branches) => **branches = [optimize(&branches[0])?, optimize(&branches[1])?],
-            Work::Loop { body, .. } => **body = optimize(body)?,
-            _ => {}
-        }
+    improve(crate::precision::widen(graph, DataType::F32)?)
+}
+
+pub(crate) fn improve(mut graph: Graph) -> Result<Graph> {
+    for inner in graph.nodes.iter_mut().flat_map(|node| node.work.subgraphs_mut()) {
+        *inner = improve(take(inner))?;
     }
     for rules in PASSES {
         for _ in 0..MOST_ROUNDS {

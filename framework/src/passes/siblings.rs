@@ -1,18 +1,23 @@
 //! Joins products of one input, such as queries, keys and values, into one wider product.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use saber::{Primitive, Result};
 
 use super::Rewriter;
+use crate::build::Quantized;
 use crate::graph::{Dim, Graph, Node, Op, Span, Type, Value, Work};
 
 /// `x × a` and `x × b` are slices of `x × [a b]`, whose threads meet once and share the work more evenly.
-/// Weights that another node reads too stay apart, as they would be kept twice.
+/// Weights that another node reads too stay apart, as they would be kept twice, and so do quantized ones.
 pub(super) fn merge_products(mut graph: Graph) -> Result<Graph> {
     let mut is_constant = vec![false; graph.types.len()];
     graph.nodes.iter().for_each(|node| {
-        node.outputs.iter().for_each(|value| is_constant[value.0] = matches!(node.work, Work::Constant(_)))
+        node.outputs.iter().for_each(|value| {
+            is_constant[value.0] =
+                matches!(&node.work, Work::Constant(weight) if weight.source::<Quantized>().is_none())
+        })
     });
     graph.nodes.sort_by_key(|node| !matches!(node.work, Work::Constant(_)));
 
@@ -80,12 +85,13 @@ fn with_columns(ty: &Type, columns: Dim) -> Type {
 fn merged(graph: &mut Graph, siblings: &[usize]) -> Vec<Node> {
     let siblings: Vec<_> = siblings.iter().map(|&position| graph.nodes[position].clone()).collect();
     let (first, mut nodes) = (&siblings[0], Vec::new());
+    let origin: Arc<str> = siblings.iter().map(|node| &*node.origin).collect::<Vec<_>>().join(" and ").into();
     let widths: Vec<_> = siblings.iter().map(|node| graph.type_of(node.inputs[1]).dims()[1].clone()).collect();
     let total = widths.iter().fold(Dim::from(0), |total, width| total + width);
     let mut add_wide = |work: Work, inputs: Vec<Value>, like: Value| {
         graph.types.push(with_columns(graph.type_of(like), total.clone()));
         let output = Value(graph.types.len() - 1);
-        nodes.push(Node { work, inputs, outputs: vec![output], origin: first.origin.clone() });
+        nodes.push(Node { work, inputs, outputs: vec![output], origin: origin.clone() });
         output
     };
     let mut operands = vec![first.inputs[0]];

@@ -17,13 +17,15 @@ struct Layer {
 }
 
 impl Layer {
-    /// Narrower floats would round the changed weights too coarsely.
+    /// Narrower floats would round the changed weights too coarsely, and quantized ones would lose their codes.
     fn find(graph: &mut Rewriter, value: Value) -> Option<Self> {
         let biased = graph.with_constant(value, Binary::Add).filter(|_| graph.is_private(value));
         let (primitive, operands) = graph.private_primitive(biased.map_or(value, |(sums, _)| sums))?;
         let (Primitive::MatMul { epilogue } | Primitive::Conv { epilogue, .. }) = &primitive else { return None };
         let is_wide = matches!(graph.dtype(value), DataType::F32 | DataType::F64);
-        graph.as_weight(operands[1]).filter(|_| is_wide && epilogue.is_identity())?;
+        graph
+            .as_weight(operands[1])
+            .filter(|_| is_wide && epilogue.is_identity() && graph.as_quantized(operands[1]).is_none())?;
         Some(Self { primitive, input: operands[0], weights: operands[1], bias: biased.map(|(_, bias)| bias) })
     }
 

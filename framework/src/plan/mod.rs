@@ -25,12 +25,15 @@ pub(crate) use segment::Key;
 use crate::execute::{Recent, Slot, Specialization};
 use crate::graph::{Kernels, Op, Region, Symbol, Type};
 use crate::operators::{HostFunction, Operators};
+use crate::precision::Precision;
 
 /// What a program is compiled for.
 #[derive(Clone)]
 pub struct Machine {
     /// With plain kernels nothing is planned or optimized, and the program is the plain interpreter.
     pub kernels: Kernels,
+    /// What deferred regions are brought to, once they are lowered.
+    pub precision: Precision,
     /// The threads.
     pub team: Team,
     /// Runs every step that it has a kernel for.
@@ -48,6 +51,21 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// The CPU with its tuned kernels and no memory cap, on some threads or else on all cores.
+    pub fn host(operators: Arc<Operators>, threads: Option<usize>) -> Result<Self> {
+        Ok(Self {
+            kernels: Kernels::Tuned(Isa::detect()),
+            precision: Precision::Fp32,
+            team: Team::new(threads.unwrap_or_else(Team::cores))?,
+            device: None,
+            lanes: 1,
+            operators,
+            memory_cap: usize::MAX,
+            depth: 0,
+            ceilings: Arc::default(),
+        })
+    }
+
     pub(crate) fn isa(&self) -> Isa {
         if let Kernels::Tuned(isa) = self.kernels { isa } else { Isa::detect() }
     }

@@ -14,6 +14,7 @@ use saber::{Array, Datum, Result};
 use super::compile::{Compiler, Draft, Request, Side};
 use super::segment::{Buffer, Segment};
 use super::{Machine, Program, Source, Stage};
+use crate::build::Quantized;
 use crate::execute::Slot;
 
 /// A kernel of either side.
@@ -152,7 +153,7 @@ fn load(weight: &Weight, readers: Readers, machine: &Machine) -> Result<Slot> {
 }
 
 fn bytes_of<'a>(weights: impl IntoIterator<Item = &'a Weight>) -> usize {
-    weights.into_iter().map(|weight| weight.count() * weight.dtype().size()).fold(0, usize::saturating_add)
+    weights.into_iter().map(|weight| weight.dtype().bytes_of(weight.shape())).fold(0, usize::saturating_add)
 }
 
 struct Unread<'a>(&'a Weight);
@@ -168,5 +169,9 @@ impl WeightSource for Unread<'_> {
 
     fn read(&self, slab: Option<Range<usize>>) -> Result<Array> {
         slab.map_or_else(|| self.0.load(), |range| self.0.load_slab(range))
+    }
+
+    fn read_quantized(&self) -> Result<Option<saber::Quantized>> {
+        self.0.source().map(Quantized::load).transpose()
     }
 }

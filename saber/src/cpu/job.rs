@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::problem::{Memory, Problem, Routine};
+use super::problem::{Memory, Problem, Routine, ZeroPoint};
 use super::step::Extent;
 use super::{Kernel, Step, Team, depthwise, gather, maps, pool, products, reduce, resample, rowwise};
-use crate::{DataType, Geometry, Primitive, Result, View, ViewMut, element_count, ensure, error, plain};
+use crate::{DataType, Expr, Geometry, Primitive, Result, View, ViewMut, element_count, ensure, error, plain};
 
 /// A kernel, with operands and a result that are known to fit it.
 #[derive(Clone)]
@@ -59,8 +59,18 @@ impl Job {
         let Kernel { isa, result_type, .. } = *self.kernel;
         let (operands, result) = (self.operands.clone(), self.result.clone());
         let types = self.kernel.operands.iter().map(|operand| operand.0).collect();
-        let mut problem =
-            Problem { isa, threads, operands, types, result, result_type, staged: Vec::new(), scratch_floats: 0 };
+        let zero_point = self.kernel.multiplies_codes().then(|| ZeroPoint(self.operands[2].offset));
+        let mut problem = Problem {
+            isa,
+            threads,
+            operands,
+            types,
+            result,
+            result_type,
+            zero_point,
+            staged: Vec::new(),
+            scratch_floats: 0,
+        };
         let routine = self.tuned(&mut problem)?.unwrap_or_else(|| Box::new(self.clone()));
         Ok(problem.finish(routine))
     }
@@ -68,19 +78,25 @@ impl Job {
     fn tuned(&self, problem: &mut Problem) -> Result<Option<Box<dyn Routine>>> {
         let (primitive, weights) = (&self.kernel.primitive, self.kernel.weights.as_ref());
         let reads_nothing = weights.is_none() && self.operands.iter().any(|operand| operand.count() == 0);
+        let has_doubles =
+            self.kernel.result_type == DataType::F64 && primitive.epilogue().is_some_and(Expr::is_identity);
         Ok(match primitive {
             _ if reads_nothing || self.result.count() == 0 => None,
             Primitive::Map(expr) if expr.is_identity() && self.operands.len() == 1 => Some(maps::copy(problem)?),
             Primitive::Gather { axes } => Some(gather::bind(problem, axes)?),
             Primitive::Map(expr) if !self.kernel.is_float => Some(maps::bind_wide(problem, expr)?),
+            Primitive::MatMul { epilogue } if has_doubles => Some(products::bind_matmul(problem, epilogue, None)?),
+            Primitive::Conv { window, groups, epilogue } if has_doubles => {
+                Some(products::bind_conv(problem, window, *groups, epilogue, None)?)
+            }
             _ if !self.kernel.is_float => None,
             Primitive::Map(expr) => Some(maps::bind(problem, expr)?),
             Primitive::Reduce { reduction, axes } => reduce::bind(problem, *reduction, axes)?,
             Primitive::Resample { axis } => Some(resample::bind(problem, *axis)?),
             Primitive::MatMul { epilogue } => Some(products::bind_matmul(problem, epilogue, weights)?),
             Primitive::Conv { window, epilogue, .. }
-                if depthwise::applies(primitive, &self.operands[1].shape, problem.isa)
-                    && (weights.is_some() || self.operands[1].shape[1] == 1) =>
+                if depthwise::applies(primitive, (&self.operands[1].shape, self.dtype(1)), problem.isa)
+                    && (weights.is_some() || self.operands[1].shape[1] == 1 && problem.zero_point.is_none()) =>
             {
                 Some(depthwise::bind(problem, window, epilogue, weights)?)
             }

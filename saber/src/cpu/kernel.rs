@@ -14,7 +14,7 @@ pub struct Kernel {
     pub(super) operands: Vec<(DataType, usize)>,
     pub(super) result_type: DataType,
     pub(super) isa: Isa,
-    /// Whether the work is in `f32`, which the tuned routines need.
+    /// Whether the work is in `f32`, or that after the sums of codes, which the tuned routines need.
     pub(super) is_float: bool,
     pub(super) weights: Option<Arc<Weights>>,
 }
@@ -67,20 +67,22 @@ impl Kernel {
     ) -> Result<Self> {
         let result_type = primitive.check_types(operands)?;
         ensure!(operands.iter().all(|operand| operand.0 != DataType::String), Type, "kernels do not take strings");
+        let has_codes = primitive.multiplies_codes(operands.iter().map(|operand| operand.0));
         let is_float = match primitive {
             Primitive::Map(expr) => expr.computes_in_f32(),
             Primitive::Attention { scores, .. } => result_type == DataType::F32 && scores.computes_in_f32(),
+            _ if has_codes => primitive.epilogue().is_some_and(|expr| expr.is_identity() || expr.computes_in_f32()),
             _ => {
                 [operands[0].0, result_type] == [DataType::F32; 2]
                     && primitive.epilogue().is_none_or(|expr| expr.computes_in_f32())
             }
         };
         let packable = |(weights, _): &(&dyn WeightSource, _)| {
-            is_float && operands.get(1) == Some(&(DataType::F32, weights.shape().len()))
+            is_float && operands.get(1).is_some_and(|operand| operand.1 == weights.shape().len())
         };
         let weights = weights
             .filter(packable)
-            .map(|(weights, store)| Weights::pack(primitive, weights, store, isa))
+            .map(|(weights, store)| Weights::pack(primitive, (weights, operands[1].0), store, isa))
             .transpose()?
             .flatten();
         Ok(Self {
@@ -91,6 +93,10 @@ impl Kernel {
             is_float,
             weights: weights.map(Arc::new),
         })
+    }
+
+    pub(super) fn multiplies_codes(&self) -> bool {
+        self.primitive.multiplies_codes(self.operands.iter().map(|operand| operand.0))
     }
 
     /// Whether the kernel holds its own copy of an operand.

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::rows::{Rows, columns};
 use super::step::Operands;
-use super::transfer::Transfer;
+use super::transfer::copy;
 use super::vector::MOST_LANES;
 use super::{Isa, Team};
 use crate::{DataType, Geometry, Result, Shape, element_count, ensure};
@@ -75,6 +75,8 @@ pub(super) struct Problem {
     pub types: Vec<DataType>,
     pub result: Geometry,
     pub result_type: DataType,
+    /// That of the first operand, if the primitive multiplies codes.
+    pub zero_point: Option<ZeroPoint>,
     /// Copies that run first.
     pub staged: Vec<Staged>,
     pub scratch_floats: usize,
@@ -83,9 +85,25 @@ pub(super) struct Problem {
 /// An operand that the routine reads from a copy in the scratch.
 pub(super) struct Staged {
     pub operand: usize,
-    pub transfer: Transfer,
-    /// The copy's place, if it has margins to be zeroed.
-    pub zeroed: Range<usize>,
+    pub copy: Box<dyn Routine>,
+    /// The copy's floats of the scratch, if it has margins to be filled.
+    pub filled: Range<usize>,
+    /// What fills them in place of zeros.
+    pub filler: Option<ZeroPoint>,
+}
+
+/// The position of the zero point of codes in their third operand.
+#[derive(Clone, Copy)]
+pub(super) struct ZeroPoint(pub usize);
+
+impl ZeroPoint {
+    /// # Safety
+    /// `memory` must hold the operands.
+    #[inline]
+    pub unsafe fn read(self, memory: &Memory<'_>) -> u8 {
+        // SAFETY: the caller's promise.
+        unsafe { *memory.operands[2].add(self.0) }
+    }
 }
 
 /// A routine that reads some operands from copies.
@@ -96,9 +114,9 @@ impl Routine for AfterCopies {
         let (mut operands, scratch) = (Operands::from_slice(memory.operands), memory.scratch);
         // SAFETY: the caller's promise; each copy has its own part of the scratch.
         unsafe {
-            for Staged { operand, transfer, zeroed } in &self.0 {
-                scratch.add(zeroed.start).write_bytes(0, zeroed.len());
-                transfer.run(&Memory { operands: &[operands[*operand]], result: scratch.cast(), scratch }, team)?;
+            for Staged { operand, copy, filled, filler } in &self.0 {
+                scratch.add(filled.start).write_bytes(filler.map_or(0, |filler| filler.read(memory)), filled.len());
+                copy.run(&Memory { operands: &[operands[*operand]], result: scratch.cast(), scratch }, team)?;
                 operands[*operand] = scratch.cast();
             }
             self.1.run(&Memory { operands: &operands, ..*memory }, team)
@@ -128,22 +146,28 @@ impl Problem {
         self.reserve(&[self.threads, own.pitch]).map(|_| own)
     }
 
-    /// Has an `f32` operand copied to the scratch, with its axes nested in `order`.
+    /// Has an operand copied to the scratch, with its axes nested in `order`.
     pub fn stage(&mut self, operand: usize, order: &[usize]) -> Result<()> {
         let shape = self.operands[operand].shape.clone();
         self.stage_padded(operand, order, &shape, &[])
     }
 
-    /// The same into a tensor of zeros of the shape `padded`, at the position `starts`.
+    /// The same into a tensor of the shape `padded`, at the position `starts`. The rest of it counts as zero.
     pub fn stage_padded(&mut self, operand: usize, order: &[usize], padded: &[usize], starts: &[usize]) -> Result<()> {
-        let whole = Geometry { offset: self.reserve(padded)?, ..Geometry::nested(padded, order) };
+        let (dtype, count) = (self.types[operand], element_count(padded)?);
+        let floats = dtype.bytes_of(&[count]).div_ceil(size_of::<f32>());
+        let start = self.reserve(&[floats])?;
+        let whole = Geometry { offset: start * size_of::<f32>() / dtype.size(), ..Geometry::nested(padded, order) };
         let source = std::mem::replace(&mut self.operands[operand], whole.clone());
-        let zeroed = whole.offset..whole.offset + if source.shape == whole.shape { 0 } else { whole.count() };
+        let filled = start..start + if source.shape == whole.shape { 0 } else { floats };
         let inside = starts
             .iter()
             .enumerate()
             .fold(whole, |inside, (axis, &start)| inside.narrowed(axis, start, source.shape[axis]));
-        self.staged.push(Staged { operand, transfer: Transfer::new(&source, &inside, self.isa, self.threads), zeroed });
+        let inside = Geometry { shape: source.shape.clone(), ..inside };
+        let (copy, filler) =
+            (copy(&source, &inside, dtype, self.isa, self.threads), self.zero_point.filter(|_| operand == 0));
+        self.staged.push(Staged { operand, copy, filled, filler });
         Ok(())
     }
 

@@ -69,9 +69,9 @@ impl Step {
     /// The bytes of the jobs' operands and results.
     pub fn bytes(&self) -> usize {
         let operands = |job: &Job| {
-            let is_narrow = |i: usize| i == 1 && job.kernel.weights.as_ref().is_some_and(|weights| weights.is_narrow);
-            let size = |i: usize| if is_narrow(i) { size_of::<u16>() } else { job.dtype(i).size() };
-            job.operands.iter().enumerate().map(|(i, operand)| operand.count() * size(i)).sum::<usize>()
+            let packed = |i: usize| job.kernel.weights.as_ref().filter(|_| i == 1).map(|weights| weights.bytes());
+            let bytes = |i: usize| packed(i).unwrap_or_else(|| job.dtype(i).bytes_of(&job.operands[i].shape));
+            (0..job.operands.len()).map(bytes).sum::<usize>()
         };
         self.jobs.iter().map(|job| operands(job) + job.result.count() * job.kernel.result_type.size()).sum()
     }

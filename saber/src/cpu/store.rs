@@ -46,7 +46,7 @@ impl WeightStore {
 }
 
 /// A part of a block that nothing else refers to.
-pub(super) struct Share {
+pub(in crate::cpu) struct Share {
     block: Arc<Buffer>,
     start: usize,
     len: usize,

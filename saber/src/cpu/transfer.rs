@@ -1,12 +1,12 @@
-//! Strided copies of 32-bit elements, with transposes done in registers.
+//! Strided copies on all threads. Transposes of 32-bit elements are done in registers.
 
 use std::ops::Range;
 
 use super::problem::{Memory, Routine, Split, innermost};
-use super::rows::{Rows, align, columns};
+use super::rows::{Rows, align, columns, memory_order};
 use super::vector::*;
 use super::{Isa, Team};
-use crate::{Geometry, Result};
+use crate::{DataType, Geometry, Result, View, ViewMut};
 
 /// A long row is copied in pieces of this many elements, so that threads can share it.
 const PIECE: usize = 4096;
@@ -19,7 +19,54 @@ const SHORT: usize = 4;
 /// The channels of most pictures.
 const COLOURS: usize = 3;
 
-/// A copy between two geometries of one shape.
+/// The routine that copies between two geometries of one shape.
+pub(super) fn copy(from: &Geometry, to: &Geometry, dtype: DataType, isa: Isa, threads: usize) -> Box<dyn Routine> {
+    if dtype.size() == size_of::<f32>() {
+        return Box::new(Transfer::new(from, to, isa, threads));
+    }
+    let mut both = [from.clone(), to.clone()];
+    // The parts of a target that runs backwards would not start at their offsets.
+    let outermost = memory_order(to).first().copied().filter(|_| to.strides.iter().all(|&stride| stride >= 0));
+    let axis = outermost.unwrap_or_else(|| {
+        both.iter_mut().for_each(|geometry| _ = (geometry.shape.insert(0, 1), geometry.strides.insert(0, 0)));
+        0
+    });
+    let per_cycle = if from.strides.iter().zip(&to.strides).any(|strides| strides == (&1, &1)) { 8 } else { 1 };
+    let split = Split::new(both[1].shape[axis], to.count() / per_cycle, threads);
+    let part = |task: usize| {
+        let range = split.range(task);
+        let [from, to] = both.clone().map(|geometry| geometry.narrowed(axis, range.start, range.len()));
+        let start = if outermost.is_some() { to.offset } else { 0 };
+        (from, start, Geometry { offset: to.offset - start, ..to })
+    };
+    Box::new(OtherSizes { dtype, parts: (0..split.tasks).map(part).collect() })
+}
+
+/// A copy of elements of any other size, in parts: the source of each, and its target from a position on.
+struct OtherSizes {
+    dtype: DataType,
+    parts: Vec<(Geometry, usize, Geometry)>,
+}
+
+impl Routine for OtherSizes {
+    unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
+        let (dtype, tasks) = (self.dtype, self.parts.len());
+        Split::exactly(tasks, tasks).try_run(team, |task, _| {
+            let (from, start, to) = &self.parts[task.start];
+            let length = |geometry: &Geometry| geometry.extent().unwrap_or(0) * dtype.size();
+            // SAFETY: the caller's promise; the target's axes are nested, so no two parts share a run.
+            let (source, target) = unsafe {
+                (
+                    std::slice::from_raw_parts(memory.operands[0], length(from)),
+                    std::slice::from_raw_parts_mut(memory.result.add(start * dtype.size()), length(to)),
+                )
+            };
+            crate::copy(View { dtype, geometry: from, bytes: source }, ViewMut { dtype, geometry: to, bytes: target })
+        })
+    }
+}
+
+/// A copy of 32-bit elements.
 pub(super) struct Transfer {
     isa: Isa,
     from: Rows,

@@ -8,6 +8,7 @@ mod datum;
 mod geometry;
 mod minifloat;
 mod number;
+mod quantized;
 mod storage;
 mod view;
 
@@ -19,5 +20,6 @@ pub use data_type::DataType;
 pub use datum::Datum;
 pub use geometry::{Geometry, MAX_RANK, Shape, Strides, element_count, for_each_index};
 pub use number::Number;
+pub use quantized::Quantized;
 pub use storage::{Element, Elements, Storage};
 pub use view::{View, ViewMut};

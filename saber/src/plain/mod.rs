@@ -14,7 +14,7 @@ pub(crate) use indexing::resolve_index;
 #[cfg(feature = "opencl")]
 pub(crate) use reductions::extreme_of_nothing;
 
-use crate::{Expr, MAX_TERMS, Number, Primitive, Result, View, ViewMut, for_each_index};
+use crate::{DataType, Expr, MAX_TERMS, Number, Primitive, Result, View, ViewMut, for_each_index};
 
 /// Runs a primitive on operands that passed [`Primitive::check_types`].
 pub fn run(primitive: &Primitive, operands: &[View<'_>], mut result: ViewMut<'_>) -> Result<()> {
@@ -22,6 +22,14 @@ pub fn run(primitive: &Primitive, operands: &[View<'_>], mut result: ViewMut<'_>
     primitive.check_shapes(&shapes, result.shape())?;
     let (main, extra) = operands.split_at(primitive.main_operands());
     let result = &mut result;
+    let has_codes = primitive.multiplies_codes(operands.iter().map(|operand| operand.dtype));
+    let zero = has_codes.then(|| extra[0].get(&[]).int());
+    let epilogue_of = |expr| Epilogue {
+        expr,
+        sums: if has_codes { DataType::I32 } else { main[0].dtype },
+        operands: extra,
+        values: [Number::Int(0); MAX_TERMS],
+    };
     match primitive {
         Primitive::Map(expr) => {
             let mut values = [Number::Int(0); MAX_TERMS];
@@ -32,18 +40,16 @@ pub fn run(primitive: &Primitive, operands: &[View<'_>], mut result: ViewMut<'_>
         Primitive::Gather { axes } => indexing::gather(axes, main, result),
         Primitive::Scatter { axes, combine } => indexing::scatter(axes, *combine, main, result),
         Primitive::Resample { axis } => indexing::resample(*axis, main, result),
-        Primitive::MatMul { epilogue } => products::matmul(main, Epilogue::new(epilogue, extra), result),
+        Primitive::MatMul { epilogue } => products::matmul(main, zero, epilogue_of(epilogue), result),
         Primitive::Conv { window, groups, epilogue } => {
-            windows::conv(window, *groups, main, Epilogue::new(epilogue, extra), result)
+            windows::conv(window, *groups, main, zero, epilogue_of(epilogue), result)
         }
         Primitive::Pool { window, pooling } => windows::pool(window, *pooling, main[0], result),
         Primitive::Softmax { log } => reductions::softmax(*log, main[0], result),
         Primitive::Norm { centred, epsilon, epilogue } => {
-            reductions::norm(*centred, epsilon.float(), main[0], Epilogue::new(epilogue, extra), result)
+            reductions::norm(*centred, epsilon.float(), main[0], epilogue_of(epilogue), result)
         }
-        Primitive::Attention { scores, zero_nan } => {
-            products::attention(main, Epilogue::new(scores, extra), *zero_nan, result)
-        }
+        Primitive::Attention { scores, zero_nan } => products::attention(main, epilogue_of(scores), *zero_nan, result),
     }
 }
 
@@ -55,18 +61,16 @@ fn fill(result: &mut ViewMut<'_>, mut element: impl FnMut(&[usize]) -> Result<Nu
 /// An epilogue with its operands.
 struct Epilogue<'a> {
     expr: &'a Expr,
+    /// The type of the primitive's plain result.
+    sums: DataType,
     operands: &'a [View<'a>],
     values: [Number; MAX_TERMS],
 }
 
-impl<'a> Epilogue<'a> {
-    fn new(expr: &'a Expr, operands: &'a [View<'a>]) -> Self {
-        Self { expr, operands, values: [Number::Int(0); MAX_TERMS] }
-    }
-
-    /// Maps `value`, the plain result at `index` of a primitive on `source`.
-    fn apply(&mut self, source: View<'_>, value: Number, index: &[usize]) -> Result<Number> {
-        let value = source.dtype.cast(value);
+impl Epilogue<'_> {
+    /// Maps `value`, the plain result at `index`.
+    fn apply(&mut self, value: Number, index: &[usize]) -> Result<Number> {
+        let value = self.sums.cast(value);
         self.expr
             .evaluate(&mut self.values, |input| if input == 0 { value } else { self.operands[input - 1].get(index) })
     }

@@ -4,22 +4,28 @@ use super::reductions::{for_each_row, with_last};
 use super::{Epilogue, fill};
 use crate::{Binary, Number, Result, Shape, View, ViewMut};
 
-/// `sum + a * b`
-pub(super) fn multiply_add(sum: Number, a: Number, b: Number) -> Result<Number> {
+/// `sum + (a - zero) * b`
+pub(super) fn multiply_add(sum: Number, a: Number, zero: Option<i128>, b: Number) -> Result<Number> {
+    let a = zero.map_or(a, |zero| Number::Int(a.int() - zero));
     Binary::Add.apply(sum, Binary::Mul.apply(a, b)?)
 }
 
 /// The element of `a × b` at `index`.
-fn product(a: View<'_>, b: View<'_>, index: &[usize]) -> Result<Number> {
+fn product(a: View<'_>, zero: Option<i128>, b: View<'_>, index: &[usize]) -> Result<Number> {
     let (mut in_a, mut in_b) = (Shape::from(index), Shape::from(index));
     (0..a.shape()[a.shape().len() - 1]).try_fold(Number::Int(0), |sum, k| {
         (in_a[index.len() - 1], in_b[index.len() - 2]) = (k, k);
-        multiply_add(sum, a.get(&in_a), b.get(&in_b))
+        multiply_add(sum, a.get(&in_a), zero, b.get(&in_b))
     })
 }
 
-pub(super) fn matmul(operands: &[View<'_>], mut epilogue: Epilogue<'_>, result: &mut ViewMut<'_>) -> Result<()> {
-    fill(result, |index| epilogue.apply(operands[0], product(operands[0], operands[1], index)?, index))
+pub(super) fn matmul(
+    operands: &[View<'_>],
+    zero: Option<i128>,
+    mut epilogue: Epilogue<'_>,
+    result: &mut ViewMut<'_>,
+) -> Result<()> {
+    fill(result, |index| epilogue.apply(product(operands[0], zero, operands[1], index)?, index))
 }
 
 /// Allocates one row of scores.
@@ -34,7 +40,7 @@ pub(super) fn attention(
     for_each_row(result.shape(), |row, width| {
         for (key, weight) in weights.iter_mut().enumerate() {
             let index = with_last(row, key);
-            *weight = scores.apply(query, product(query, keys, &index)?, &index)?.float();
+            *weight = scores.apply(product(query, None, keys, &index)?, &index)?.float();
         }
         let peak = weights.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let total: f64 = weights.iter().map(|score| (score - peak).exp()).sum();

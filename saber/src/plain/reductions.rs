@@ -111,7 +111,7 @@ pub(super) fn norm(
         let variance = values().map(|value| (value - mean).powi(2)).sum::<f64>() / length as f64;
         for (i, value) in values().enumerate() {
             let index = with_last(row, i);
-            result.set(&index, epilogue.apply(x, ((value - mean) / (variance + epsilon).sqrt()).into(), &index)?);
+            result.set(&index, epilogue.apply(((value - mean) / (variance + epsilon).sqrt()).into(), &index)?);
         }
         Ok(())
     })

@@ -33,6 +33,7 @@ pub(super) fn conv(
     window: &Window,
     groups: usize,
     operands: &[View<'_>],
+    zero: Option<i128>,
     mut epilogue: Epilogue<'_>,
     result: &mut ViewMut<'_>,
 ) -> Result<()> {
@@ -46,12 +47,12 @@ pub(super) fn conv(
                 in_weights[2..].copy_from_slice(tap);
                 for channel in 0..channels {
                     (source[1], in_weights[1]) = (index[1] / filters * channels + channel, channel);
-                    sum = multiply_add(sum, x.get(&source), weights.get(&in_weights))?;
+                    sum = multiply_add(sum, x.get(&source), zero, weights.get(&in_weights))?;
                 }
             }
             Result::<()>::Ok(())
         })?;
-        epilogue.apply(x, sum, index)
+        epilogue.apply(sum, index)
     })
 }
 

@@ -23,9 +23,12 @@ impl Primitive {
             _ => 0,
         };
         let (data, indices) = main.split_at(main.len() - indices);
+        let has_codes = self.multiplies_codes(data.iter().map(|operand| operand.0));
+        ensure!(!has_codes || extra.first() == Some(&(DataType::U8, 0)), Type, "codes need one u8 as their zero point");
         for &(other, _) in data {
-            ensure!(other == dtype, Type, "the operands hold {dtype} and {other}");
+            ensure!(other == dtype || has_codes, Type, "the operands hold {dtype} and {other}");
         }
+        let dtype = if has_codes { DataType::I32 } else { dtype };
         for &(index, index_rank) in indices {
             ensure!(index.is_integer(), Type, "indices must be integers, not {index}");
             ensure!(index_rank == rank, Shape, "the data has {rank} axes, and its indices {index_rank}");

@@ -121,6 +121,26 @@ impl Expr {
         (x != id).then_some(([low as f32, high as f32], x))
     }
 
+    /// The least and the most that the term at `id` can be, if it is known to be a whole number or NaN.
+    pub fn whole_range(&self, id: TermId) -> Option<[f64; 2]> {
+        let mut ranges = Vec::<Option<[f64; 2]>>::with_capacity(id + 1);
+        for &(term, dtype) in &self.terms[..=id] {
+            let both = |a: TermId, b: TermId| ranges[a].zip(ranges[b]);
+            ranges.push(match term {
+                Term::Constant(number) => (number.float().fract() == 0.0).then_some([number.float(); 2]),
+                _ if dtype.is_integer() => Some(<[_; 2]>::from(dtype.limits()).map(Number::float)),
+                _ if dtype != DataType::F32 => None,
+                Term::Cast(x) => ranges[x],
+                Term::Unary(Unary::Round | Unary::Floor, _) => Some([f64::NEG_INFINITY, f64::INFINITY]),
+                Term::Binary(Binary::Add, a, b) => both(a, b).map(|(a, b)| [a[0] + b[0], a[1] + b[1]]),
+                Term::Binary(Binary::Min, a, b) => both(a, b).map(|(a, b)| [a[0].min(b[0]), a[1].min(b[1])]),
+                Term::Binary(Binary::Max, a, b) => both(a, b).map(|(a, b)| [a[0].max(b[0]), a[1].max(b[1])]),
+                _ => None,
+            });
+        }
+        ranges[id]
+    }
+
     /// Whether any term reads the operand of this number.
     pub fn reads(&self, input: usize) -> bool {
         self.terms.iter().any(|&(term, _)| term == Term::Input(input))
@@ -241,9 +261,15 @@ impl ExprBuilder {
         self.push(Term::Constant(if dtype == DataType::String { number } else { dtype.cast(number) }), dtype)
     }
 
-    /// Adds a term whose arguments belong to this builder.
-    pub fn push(&self, term: Term, dtype: DataType) -> Scalar<'_> {
+    /// Adds a term whose arguments belong to this builder. A constant is cast at once.
+    pub fn push(&self, mut term: Term, dtype: DataType) -> Scalar<'_> {
         let mut terms = self.terms.borrow_mut();
+        if let Term::Cast(x) = term
+            && let (Term::Constant(number), from) = terms[x]
+            && ![from, dtype].contains(&DataType::String)
+        {
+            term = Term::Constant(dtype.cast(number));
+        }
         let id = terms.iter().position(|&known| known == (term, dtype)).unwrap_or(terms.len());
         if id == terms.len() {
             terms.push((term, dtype));

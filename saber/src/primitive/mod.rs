@@ -13,12 +13,15 @@ pub use function::{Binary, Unary};
 pub use scalar::{IntoScalar, Scalar};
 pub use window::{Padding, Window};
 
-use crate::Number;
+use crate::{DataType, Number};
 
 /// A computation with one result.
 ///
 /// An *epilogue* maps each element of a primitive's plain result before it is stored. That element is the
 /// expression's input 0; its other inputs are the primitive's operands after the listed ones, broadcast to the result.
+///
+/// A product or a convolution may multiply *codes*: `u8` by `i8`. Its third operand is then a `u8` with no axes, the
+/// zero point, which is taken from each element of the first. The sums are `i32`, and never saturate.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Primitive {
     /// A scalar expression over broadcast operands.
@@ -162,12 +165,30 @@ impl Primitive {
         }
     }
 
+    /// Its expression: a map's own, an epilogue, or that of the scores.
+    pub fn expr_mut(&mut self) -> Option<&mut Expr> {
+        match self {
+            Self::Map(expr)
+            | Self::MatMul { epilogue: expr }
+            | Self::Conv { epilogue: expr, .. }
+            | Self::Norm { epilogue: expr, .. }
+            | Self::Attention { scores: expr, .. } => Some(expr),
+            _ => None,
+        }
+    }
+
     /// The same primitive with another epilogue.
     pub fn with_epilogue(mut self, expr: Expr) -> Self {
         if let Self::MatMul { epilogue } | Self::Conv { epilogue, .. } | Self::Norm { epilogue, .. } = &mut self {
             *epilogue = expr;
         }
         self
+    }
+
+    /// Whether it multiplies codes, given the element types of its operands.
+    pub fn multiplies_codes(&self, types: impl IntoIterator<Item = DataType>) -> bool {
+        matches!(self, Self::MatMul { .. } | Self::Conv { .. })
+            && types.into_iter().take(2).eq([DataType::U8, DataType::I8])
     }
 
     /// How many operands come before those that only an expression reads.

@@ -47,7 +47,11 @@ impl Layers {
         )
         .unwrap();
         let bytes: Vec<_> = operands.iter().map(|operand| operand.run.bytes()).collect();
-        self.results.push(Operand { run: run(&job.clone().bind(3).unwrap(), &bytes, geometry.count()), geometry });
+        self.results.push(Operand {
+            run: run(&job.clone().bind(3).unwrap(), &bytes, geometry.count()),
+            geometry,
+            quantized: None,
+        });
         self.links.push(Some(Link { job, sources, last_reader: usize::MAX }));
         self.results.len() - 1
     }

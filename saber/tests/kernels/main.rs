@@ -1,6 +1,7 @@
 //! Seeded property tests: every tuned kernel gives what the plain one does, on odd sizes, strides and paddings.
 
 mod chains;
+mod codes;
 mod maps;
 #[cfg(feature = "opencl")]
 mod opencl;

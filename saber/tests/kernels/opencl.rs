@@ -67,7 +67,7 @@ pub fn run(
 }
 
 fn whole(run: Array) -> Operand {
-    Operand { geometry: Geometry::dense(run.shape()), run }
+    Operand { geometry: Geometry::dense(run.shape()), run, quantized: None }
 }
 
 fn negate(device: Device) -> Result<[f32; 2]> {

@@ -21,10 +21,15 @@ fn matmul() {
 
 #[test]
 fn weights_that_sixteen_bits_hold_or_nearly() {
-    trials(12, |trial| {
+    trials(20, |trial| {
         let [m, k, n] = [1..trial.pick(&[9, 300]), 190..400, 180..230].map(|range| trial.rng.usize(range));
         let (epilogue, extra) = trial.epilogue(&[m, n], &[n]);
-        let mut weights = trial.operand(DataType::F32, &[k, n], |rng| f64::from(rng.i8(..)) / 128.0);
+        let steps = trial.pick(&[128, 2048]);
+        let mut weights = trial.operand(DataType::F32, &[k, n], |rng| match steps {
+            // Only an `f16` holds these, some as subnormal numbers.
+            2048 if rng.u8(..9) == 0 => f64::from(rng.i8(..)) * 0.5_f64.powi(24),
+            _ => f64::from(rng.i32(-steps..steps)) / f64::from(steps),
+        });
         if trial.rng.bool() {
             weights.run.as_mut_slice().unwrap()[weights.geometry.position(&[k - 1, n - 1])] = 1.001_f32;
         }
@@ -87,5 +92,20 @@ fn attention() {
         let scores = Expr::new(&[DataType::F32, DataType::Bool], |x| x[1].select(x[0] * 0.7, f64::NEG_INFINITY));
         let primitive = Primitive::Attention { scores, zero_nan: trial.rng.bool() };
         trial.check(&primitive, &operands, &[&heads[..], &[rows, width]].concat(), 1e-5);
+    });
+}
+
+#[test]
+fn products_of_doubles() {
+    trials(20, |trial| {
+        let (batch, [m, k, n]) = (trial.shape(1, 3), [80, 20, 40].map(|largest| trial.rng.usize(1..=largest)));
+        let shapes = [[batch.clone(), vec![m, k]], [trial.thinned(&batch), vec![k, n]]].map(|parts| parts.concat());
+        let operands = shapes.map(|shape| trial.operand(DataType::F64, &shape, |rng| rng.f64() - 0.5));
+        trial.check(
+            &Primitive::MatMul { epilogue: Expr::identity(DataType::F64) },
+            &operands,
+            &[batch[0], m, n],
+            1e-14,
+        );
     });
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightSource, WeightStore, result_order, writes_parts};
-use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Number, Primitive, View, ViewMut, for_each_index, plain};
+use anakin_saber::{
+    Array, Buffer, DataType, Expr, Geometry, Number, Primitive, Quantized, View, ViewMut, for_each_index, plain,
+};
 use fastrand::Rng;
 
 /// Emulators run fewer cases when this variable says so.
@@ -14,6 +16,8 @@ const CASES: &str = "ANAKIN_TEST_CASES";
 pub struct Operand {
     pub run: Array,
     pub geometry: Geometry,
+    /// The codes that the numbers stand for.
+    pub quantized: Option<Quantized>,
 }
 
 impl Operand {
@@ -38,8 +42,12 @@ impl WeightSource for Slabs<'_> {
         let whole = self.0.geometry.clone();
         let geometry =
             self.1.zip(slab).map_or(whole.clone(), |(axis, range)| whole.narrowed(axis, range.start, range.len()));
-        let mut array = Array::zeroed(DataType::F32, &geometry.shape)?;
+        let mut array = Array::zeroed(self.0.run.dtype(), &geometry.shape)?;
         anakin_saber::copy(View { geometry: &geometry, ..self.0.view() }, array.view_mut()?).map(|()| array)
+    }
+
+    fn read_quantized(&self) -> anakin_saber::Result<Option<Quantized>> {
+        Ok(self.0.quantized.clone())
     }
 }
 
@@ -92,7 +100,11 @@ impl Trial {
             geometry.strides[axis] *= -1;
         }
         let values = std::iter::repeat_with(|| value(&mut self.rng));
-        Operand { run: Array::from_numbers(dtype, &[geometry.extent().unwrap()], values).unwrap(), geometry }
+        Operand {
+            run: Array::from_numbers(dtype, &[geometry.extent().unwrap()], values).unwrap(),
+            geometry,
+            quantized: None,
+        }
     }
 
     pub fn floats(&mut self, shape: &[usize]) -> Operand {
@@ -119,7 +131,8 @@ impl Trial {
         (expr, operands)
     }
 
-    /// Errors may reach `tolerance` times the largest finite result, or times 1 if that is more.
+    /// Errors may reach `tolerance` times the largest finite result, or times 1 if that is more. Products of
+    /// codes must also give the same bits on every instruction set.
     #[track_caller]
     pub fn check(&mut self, primitive: &Primitive, operands: &[Operand], shape: &[usize], tolerance: f64) {
         let types: Vec<_> = operands.iter().map(|operand| (operand.run.dtype(), operand.geometry.rank())).collect();
@@ -155,6 +168,7 @@ impl Trial {
             compared.unwrap_or_else(|difference| panic!("{difference}: {}", context()));
         };
 
+        let mut first_bits = None;
         for isa in Isa::available() {
             let (threads, axis, store) =
                 (self.pick(&[1, 2, 5]), self.pick(&[None, Some(0), Some(1)]), WeightStore::new(5000).unwrap());
@@ -176,6 +190,12 @@ impl Trial {
                 (poisoned(whole.iter().product::<usize>() * dtype.size() + 64), poisoned(step.scratch_bytes()));
             step.run(&bytes.collect::<Vec<_>>(), &mut result, &mut scratch, &Team::new(threads).unwrap()).unwrap();
             judge(&result, &layout, format!("{} with {threads} threads: {step}", isa.name()));
+            if primitive.multiplies_codes(types.iter().map(|operand| operand.0)) {
+                let mut dense = Array::zeroed(dtype, shape).unwrap();
+                anakin_saber::copy(View { dtype, geometry: &layout, bytes: &result }, dense.view_mut().unwrap())
+                    .unwrap();
+                assert!(*first_bits.get_or_insert(dense.clone()) == dense, "seed {seed}: other bits on {}", isa.name());
+            }
         }
 
         #[cfg(feature = "opencl")]

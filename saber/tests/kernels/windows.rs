@@ -5,7 +5,7 @@ use anakin_saber::{DataType, Expr, Padding, Pooling, Primitive, Window};
 use crate::trial::{Trial, trials};
 
 /// A window with this kernel, the spatial sizes of an input that it fits, and those of the result.
-fn window(
+pub fn window(
     trial: &mut Trial,
     kernel: Vec<usize>,
     steps: usize,
@@ -97,6 +97,36 @@ fn winograd_filters_that_are_too_large_to_keep() {
         };
         convolve(trial, (window.clone(), vec![11, 12], vec![11, 12]), [1, 141, 137]);
         convolve(trial, (window, vec![3, 16], vec![3, 16]), [1, 201, 187]);
+    });
+}
+
+#[test]
+fn weights_that_sixteen_bits_hold() {
+    trials(4, |trial| {
+        let (kernel, steps) = (trial.pick(&[[3, 3], [3, 3], [2, 4]]), trial.pick(&[128, 2048]));
+        let (window, input, output) = window(trial, kernel.into(), 1, 16, false);
+        let weights = trial.operand(DataType::F32, &[70, 60, kernel[0], kernel[1]], |rng| {
+            f64::from(rng.i32(-steps..steps)) / f64::from(16 * steps)
+        });
+        let (x, conv) = (
+            trial.floats(&[&[1, 60], &input[..]].concat()),
+            Primitive::Conv { window, groups: 1, epilogue: Expr::identity(DataType::F32) },
+        );
+        trial.check(&conv, &[x, weights], &[&[1, 70], &output[..]].concat(), 1e-5);
+    });
+}
+
+#[test]
+fn convolutions_of_doubles() {
+    trials(30, |trial| {
+        let (kernel, groups, [channels, filters]) =
+            (trial.shape(2, 3), trial.pick(&[1, 3]), trial.pick(&[[1, 1], [3, 20]]));
+        let shape = [&[groups * filters, channels], &kernel[..]].concat();
+        let (window, input, output) = window(trial, kernel, 2, 9, false);
+        let operands = [[&[2, groups * channels], &input[..]].concat(), shape]
+            .map(|shape| trial.operand(DataType::F64, &shape, |rng| rng.f64() - 0.5));
+        let conv = Primitive::Conv { window, groups, epilogue: Expr::identity(DataType::F64) };
+        trial.check(&conv, &operands, &[&[2, groups * filters], &output[..]].concat(), 1e-14);
     });
 }
 

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use anakin::PrecisionKind;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
 
 /// Runs and packs neural networks.
@@ -26,9 +28,12 @@ pub struct Model {
     /// Fixes the shape of an input, as in image=1x3x224x224.
     #[arg(long = "shape", value_name = "NAME=SIZES", value_parser = shape)]
     pub shapes: Vec<(String, Vec<usize>)>,
-    /// How the model's float work runs.
-    #[arg(long, default_value = "fp32")]
-    precision: Precision,
+    /// How the model's float work runs. A packed file keeps any other precision than fp32.
+    #[arg(long, default_value = "fp32", value_parser = PossibleValuesParser::new(PrecisionKind::ALL.map(PrecisionKind::name)).try_map(|name| name.parse::<PrecisionKind>()))]
+    pub precision: PrecisionKind,
+    /// Gives one node another precision, as in /fc/Gemm=fp32.
+    #[arg(long = "node-precision", value_name = "NODE=PRECISION", value_parser = node_precision)]
+    pub node_precisions: Vec<(String, PrecisionKind)>,
 }
 
 #[derive(Args)]
@@ -74,6 +79,12 @@ pub struct Pack {
     /// The file to write, by custom FILE.anakin.
     #[arg(long, value_name = "FILE")]
     pub output: PathBuf,
+    /// For --precision int8: a folder of samples of the inputs, one in each .npy, .npz, .pb or .bin file.
+    #[arg(long, value_name = "FOLDER")]
+    pub calibrate: Option<PathBuf>,
+    /// How the range of an activation is chosen.
+    #[arg(long, default_value = "clipped", requires = "calibrate")]
+    pub calibration: Calibration,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -84,8 +95,11 @@ pub enum Format {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Precision {
-    Fp32,
+pub enum Calibration {
+    /// From the least value to the largest.
+    MinMax,
+    /// Clips outliers as far as that lowers the squared error.
+    Clipped,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -104,4 +118,9 @@ fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
     let size =
         |size: &str| size.parse().map_err(|_| format!("{size:?} is not a size; expected sizes such as 1x3x224x224"));
     Ok((name.to_owned(), sizes.split('x').filter(|_| !sizes.is_empty()).map(size).collect::<Result<_, _>>()?))
+}
+
+fn node_precision(text: &str) -> Result<(String, PrecisionKind), String> {
+    let (name, precision) = text.rsplit_once('=').ok_or("expected NODE=PRECISION, as in /fc/Gemm=fp32")?;
+    Ok((name.to_owned(), precision.parse().map_err(|error: anakin::Error| error.to_string())?))
 }

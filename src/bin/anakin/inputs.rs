@@ -3,12 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use anakin::{Array, Auto, DataType, Datum, Declared, Graph, Port, Result, Size};
+use anakin::{Array, Auto, DataType, Datum, Declared, Graph, Port, Precision, Result, Size};
 use parser::tensors::{self, Format};
 use saber::{Context, Number, bail, ensure, error};
 
 /// Each input's name and value. A named initializer is made an input.
-pub fn gather(graph: &mut Graph<Auto>, files: &[OsString]) -> Result<Vec<(String, Datum)>> {
+pub fn gather<P: Precision>(graph: &mut Graph<Auto, P>, files: &[OsString]) -> Result<Vec<(String, Datum)>> {
     if files.is_empty() {
         return random(&graph.inputs());
     }
@@ -60,7 +60,7 @@ fn split(argument: &OsStr) -> (Option<&str>, &Path) {
     parts.map_or((None, argument.as_ref()), |(name, file)| (Some(name), file.as_ref()))
 }
 
-fn find(graph: &mut Graph<Auto>, name: &str) -> Result<Port> {
+fn find<P: Precision>(graph: &mut Graph<Auto, P>, name: &str) -> Result<Port> {
     let hint =
         if graph.is_optimized() { "; the initializers of a packed model are folded, and cannot be fed" } else { "" };
     graph.input(name).or_else(|unknown| {
@@ -68,7 +68,7 @@ fn find(graph: &mut Graph<Auto>, name: &str) -> Result<Port> {
     })
 }
 
-fn read(path: &Path, port: &Port) -> Result<Vec<(Option<String>, Datum)>> {
+pub fn read(path: &Path, port: &Port) -> Result<Vec<(Option<String>, Datum)>> {
     if Format::of(path).is_some_and(|format| format != Format::Raw) {
         return tensors::read(path, &port.declared);
     }

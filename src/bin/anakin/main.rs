@@ -4,25 +4,49 @@
 
 mod arguments;
 mod benchmark;
+mod calibrate;
 mod inputs;
 mod outputs;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anakin::{AsyncRun, Auto, Device, Fp32, Graph, Input, Net, Options, Outputs, Result, RunType, SyncRun};
+use anakin::{
+    AsyncRun, Auto, Device, Graph, Input, Net, Options, Outputs, Precision, PrecisionKind, Result, RunType, SyncRun,
+};
 use arguments::{Command, Model, Pack, Run, Target};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use saber::Context;
 
+/// Evaluates `$body` with `$P` as the type of a precision.
+macro_rules! with_precision {
+    ($kind:expr, $P:ident => $body:expr) => {
+        with_precision!($kind, $P => $body; Fp32 Fp64 Fp16 Int8 Int4)
+    };
+    ($kind:expr, $P:ident => $body:expr; $($each:ident)+) => {
+        match $kind {
+            $(PrecisionKind::$each => {
+                type $P = anakin::$each;
+                $body
+            })+
+        }
+    };
+}
+
 fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
     let done = match Command::parse() {
-        Command::Run(arguments) if arguments.sync => run::<SyncRun>(&arguments),
-        Command::Run(arguments) => run::<AsyncRun>(&arguments),
-        Command::Pack(arguments) => pack(&arguments),
+        Command::Run(arguments) if arguments.sync => {
+            with_precision!(arguments.model.precision, P => run::<P, SyncRun>(&arguments))
+        }
+        Command::Run(arguments) => with_precision!(arguments.model.precision, P => run::<P, AsyncRun>(&arguments)),
+        Command::Pack(arguments) => match &arguments.calibrate {
+            Some(folder) => pack_calibrated(&arguments, folder),
+            None => with_precision!(arguments.model.precision, P => pack::<P>(&arguments)),
+        },
         Command::Devices => devices(),
     };
     done.map_or_else(
@@ -39,17 +63,34 @@ fn tell(line: std::fmt::Arguments<'_>) {
     _ = writeln!(std::io::stderr(), "{line}");
 }
 
-fn load(model: &Model) -> Result<Graph<Auto>> {
+fn load<P: Precision>(model: &Model) -> Result<Graph<Auto, P>> {
     let mut graph = Graph::new();
     graph.load(&model.model)?;
     model.shapes.iter().try_for_each(|(name, shape)| graph.reshape(name, shape))?;
     Ok(graph)
 }
 
-fn pack(arguments: &Pack) -> Result<()> {
-    let mut graph = load(&arguments.model)?;
+fn set_node_precisions<P: Precision>(graph: &mut Graph<Auto, P>, model: &Model) -> Result<()> {
+    let set = model.node_precisions.iter().try_for_each(|(name, precision)| graph.set_node_precision(name, *precision));
+    set.within(|| model.model.display())
+}
+
+fn pack<P: Precision>(arguments: &Pack) -> Result<()> {
+    let mut graph = load::<P>(&arguments.model)?;
+    set_node_precisions(&mut graph, &arguments.model)?;
     graph.optimize().within(|| arguments.model.model.display())?;
     graph.save(&arguments.output)
+}
+
+fn pack_calibrated(arguments: &Pack, folder: &Path) -> Result<()> {
+    if arguments.model.precision != PrecisionKind::Int8 {
+        Command::command().error(ErrorKind::ArgumentConflict, "--calibrate needs --precision int8").exit()
+    }
+    let mut graph = load(&arguments.model)?;
+    set_node_precisions(&mut graph, &arguments.model)?;
+    let report = calibrate::calibrate(&mut graph, folder, arguments.calibration)?;
+    graph.save(&arguments.output)?;
+    print(&report)
 }
 
 fn devices() -> Result<()> {
@@ -80,7 +121,7 @@ fn options(arguments: &Run) -> Result<Options> {
     })
 }
 
-fn run<R: RunType>(arguments: &Run) -> Result<()> {
+fn run<P: Precision, R: RunType>(arguments: &Run) -> Result<()> {
     let start = Instant::now();
     let options = options(arguments)?;
     let mut graph = load(&arguments.model)?;
@@ -89,7 +130,8 @@ fn run<R: RunType>(arguments: &Run) -> Result<()> {
     let destination = outputs::Destination::new(arguments.output.as_deref(), arguments.format, graph.outputs())?;
 
     let start = Instant::now();
-    let mut net: Net<Auto, Fp32, R> = Net::with_options(&graph, &options).within(|| arguments.model.model.display())?;
+    set_node_precisions(&mut graph, &arguments.model)?;
+    let mut net: Net<Auto, P, R> = Net::with_options(&graph, &options).within(|| arguments.model.model.display())?;
     let mut timings = benchmark::Timings::new(opening + start.elapsed());
     drop(graph);
 
@@ -111,7 +153,10 @@ fn run<R: RunType>(arguments: &Run) -> Result<()> {
 }
 
 /// Runs the net, and brings its outputs to the host.
-fn predict<'a, R: RunType>(net: &'a mut Net<Auto, Fp32, R>, inputs: &[(&str, Input<'_>)]) -> Result<Outputs<'a, Auto>> {
+fn predict<'a, P: Precision, R: RunType>(
+    net: &'a mut Net<Auto, P, R>,
+    inputs: &[(&str, Input<'_>)],
+) -> Result<Outputs<'a, Auto>> {
     let outputs = net.run(inputs)?;
     outputs.to_vec()?;
     Ok(outputs)

@@ -8,7 +8,7 @@ use crate::lower::{Lowered, Operator};
 use crate::operators::arguments::axis;
 use crate::operators::operands::{plus, with_sizes};
 use crate::operators::products::numpy_matmul;
-use crate::operators::quantization::grid::{Grid, over_blocks};
+use crate::operators::quantization::grid::{Grid, for_blocks};
 use crate::operators::table::Domain;
 
 pub(super) fn register(table: &mut Domain<'_>) {
@@ -51,21 +51,22 @@ fn matmul_n_bits(op: &mut Operator<'_>) -> Lowered {
     // The least accuracy that is acceptable. The product is always as accurate as the input.
     op.ignore(&["accuracy_level"]);
     let (bits, columns, blocks) = (bits(op)?, Dim::from(columns), Dim::from(depth).div_ceil(block));
-    let by_block = |graph: &mut Builder, x: Value, size: Dim| graph.reshape(x, [columns.clone(), blocks.clone(), size]);
+    let by_block = |graph: &mut Builder, x: Value| graph.reshape(x, [columns.clone(), blocks.clone()]);
     let zero = match op.optional(3)? {
         Some(mut zero) => {
             if op.dtype(zero) == DataType::U8 {
                 let rows = op.reshape(zero, [columns.clone(), blocks.div_ceil(8 / bits)])?;
                 zero = unpacked(op, rows, bits, &blocks)?;
             }
-            by_block(op, zero, 1.into())?
+            by_block(op, zero)?
         }
         None => middle(op, bits)?,
     };
-    let bytes = by_block(op, bytes, Dim::from(block).div_ceil(8 / bits))?;
+    let bytes = op.reshape(bytes, [columns.clone(), blocks.clone(), Dim::from(block).div_ceil(8 / bits)])?;
     let codes = unpacked(op, bytes, bits, &block.into())?;
-    let weights = Grid { scale: by_block(op, scales, 1.into())?, zero: Some(zero) }.dequantize(op, codes)?;
-    let weights = op.reshape(weights, [columns, blocks * block])?;
+    let codes = op.cast(codes, if bits == 8 { DataType::U8 } else { DataType::U4 })?;
+    let codes = op.reshape(codes, [columns.clone(), &blocks * block])?;
+    let weights = Grid { scale: by_block(op, scales)?, zero: Some(zero) }.dequantize(op, codes)?;
     let weights = op.slice(weights, 1, Span::new(0, depth))?;
     let (weights, dtype, x) = (op.transpose(weights, [1, 0])?, op.dtype(x), op.cast(x, DataType::F32)?);
     let product = numpy_matmul(op, x, weights)?;
@@ -94,7 +95,7 @@ fn gather_block_quantized(op: &mut Operator<'_>) -> Lowered {
         grid.zero = grid.zero.map(|zero| unpacked(op, zero, bits, &blocks)).transpose()?;
     }
     let dims = op.dims(codes);
-    let mut grid = grid.change(|parameter| over_blocks(op, parameter, &dims, blocked, block))?;
+    let mut grid = grid.change(|parameter| for_blocks(op, parameter, &dims, blocked, block))?;
     if packed && grid.zero.is_none() {
         grid.zero = Some(middle(op, bits)?);
     }

@@ -1,6 +1,6 @@
 //! Operators on quantized tensors. Products sum exactly; the others compute on the real numbers.
 
-use saber::{DataType, Reduction, Result, Scalar, ensure};
+use saber::{DataType, Reduction, Scalar, ensure};
 
 use crate::build::Builder;
 use crate::graph::Value;
@@ -10,7 +10,7 @@ use crate::operators::normalization::{along_axes_from, along_axis};
 use crate::operators::operands::{plus, times};
 use crate::operators::pools::{average_pool, global_pool};
 use crate::operators::products::matrix;
-use crate::operators::quantization::grid::{self, Grid};
+use crate::operators::quantization::grid::Grid;
 use crate::operators::quantization::{dequantize_linear, exact, quantize_linear};
 use crate::operators::recurrent::{self, Kind, Weights};
 use crate::operators::table::Domain;
@@ -95,11 +95,6 @@ fn concat(op: &mut Operator<'_>) -> Lowered {
     quantized(op, y, 0, 2)
 }
 
-/// `sums` in real numbers, where they count in units of the product of two scales.
-fn rescaled(graph: &mut Builder, sums: Value, [a, b]: [Value; 2]) -> Result<Value> {
-    graph.map([sums, a, b], |[sum, a, b]| (sum * (a.cast(DataType::F32) * b.cast(DataType::F32))).cast(a.dtype()))
-}
-
 /// `alpha * (a × b + c)`, quantized if the result has a scale.
 fn gemm(op: &mut Operator<'_>) -> Lowered {
     let (a, b) = (matrix(op, 0, "transA")?, matrix(op, 3, "transB")?);
@@ -111,22 +106,20 @@ fn gemm(op: &mut Operator<'_>) -> Lowered {
     }
     let bias = bias.map(|bias| op.cast(bias, DataType::F32)).transpose()?;
     let sums = plus(op, sums, bias)?;
-    Ok(rescaled(op, sums, scales)?)
+    Ok(exact::rescaled(op, sums, scales)?)
 }
 
 fn matmul_to_float(op: &mut Operator<'_>) -> Lowered {
     let operands = [(op.input(0)?, op.optional(4)?), (op.input(1)?, op.optional(5)?)];
     let (scales, bias) = ([op.input(2)?, op.input(3)?], op.optional(6)?);
     let sums = exact::matmul(op, operands, DataType::F32)?;
-    let product = rescaled(op, sums, scales)?;
+    let product = exact::rescaled(op, sums, scales)?;
     Ok(plus(op, product, bias)?)
 }
 
 fn dynamic_matmul(op: &mut Operator<'_>) -> Lowered {
     let (x, weights, of_weights, bias) = (op.input(0)?, op.input(1)?, Grid::read(op, 2, 3)?, op.optional(4)?);
-    let [codes, scale, zero] = grid::quantize_to_fit(op, x)?;
-    let sums = exact::matmul(op, [(codes, Some(zero)), (weights, of_weights.zero)], DataType::F32)?;
-    let product = rescaled(op, sums, [scale, of_weights.scale])?;
+    let product = exact::dynamic_matmul(op, x, weights, of_weights)?;
     Ok(plus(op, product, bias)?)
 }
 
@@ -138,9 +131,7 @@ fn dynamic_lstm(op: &mut Operator<'_>) -> Lowered<Vec<Value>> {
             2 => op.unsqueeze(parameter, 1),
             _ => op.with_trailing_axes(parameter, 2),
         })?;
-        let values = exact::centred_bytes(op, (codes, grid.zero))?;
-        op.dims(values).iter().try_for_each(|dim| op.fixed(dim).map(drop))?;
-        Ok(Weights { values, scale: Some(grid.scale) })
+        Ok(Weights { values: codes, grid: Some(grid) })
     };
     let weights = [weights(1, 8)?, weights(2, 10)?];
     recurrent::layer(op, Kind::Lstm { input_forget: op.attr_or("input_forget", false)? }, weights)

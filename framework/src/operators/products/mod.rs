@@ -20,12 +20,20 @@ pub(super) fn register(table: &mut Domain<'_>) {
     });
 }
 
-/// A vector counts as a matrix of one row on the left, and of one column on the right.
 pub(super) fn numpy_matmul(graph: &mut Builder, a: Value, b: Value) -> Result<Value> {
+    as_matrices(graph, [a, b], |graph, [a, b]| graph.matmul(a, b))
+}
+
+/// A product in which a vector counts as a matrix of one row on the left, and of one column on the right.
+pub(super) fn as_matrices(
+    graph: &mut Builder,
+    [a, b]: [Value; 2],
+    multiply: impl FnOnce(&mut Builder, [Value; 2]) -> Result<Value>,
+) -> Result<Value> {
     let (is_row, is_column) = (graph.rank(a) == 1, graph.rank(b) == 1);
     let a = if is_row { graph.unsqueeze(a, 0)? } else { a };
     let b = if is_column { graph.unsqueeze(b, 1)? } else { b };
-    let product = graph.matmul(a, b)?;
+    let product = multiply(graph, [a, b])?;
     let last = graph.rank(product) - 1;
     let added: Vec<_> = [is_row.then_some(last - 1), is_column.then_some(last)].into_iter().flatten().collect();
     graph.squeeze(product, &added)

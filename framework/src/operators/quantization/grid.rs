@@ -8,7 +8,7 @@ use crate::graph::{Dim, Value};
 use crate::lower::{Lowered, Operator};
 use crate::operators::operands::with_sizes;
 
-/// A scale and a zero point, which broadcast to the codes.
+/// A scale and a zero point, which broadcast to the codes. To dequantize, each may also serve a block of them.
 #[derive(Clone, Copy)]
 pub struct Grid {
     pub scale: Value,
@@ -34,7 +34,7 @@ impl Grid {
     /// The real numbers, as `f32`.
     pub fn dequantize(self, graph: &mut Builder, codes: Value) -> Result<Value> {
         let zero = zero_or_default(graph, self.zero)?;
-        graph.map([codes, zero, self.scale], |[code, zero, scale]| (code.cast(F32) - zero.cast(F32)) * scale.cast(F32))
+        graph.dequantize([codes, self.scale, zero])
     }
 
     /// The nearest codes to `x`.
@@ -124,10 +124,20 @@ pub fn along_axis(graph: &mut Builder, parameter: Value, trailing: usize) -> Res
 
 /// Repeats each parameter for a `block` of positions along `axis` of a tensor of `dims`.
 pub fn over_blocks(graph: &mut Builder, parameter: Value, dims: &[Dim], axis: usize, block: usize) -> Result<Value> {
-    let mut blocks = dims.to_vec();
-    blocks[axis] = dims[axis].div_ceil(block);
     let (parameter, positions) =
-        (with_sizes(graph, "scales and zero points", parameter, &blocks)?, graph.iota(&dims[axis], 0)?);
+        (one_for_each_block(graph, parameter, dims, axis, block)?, graph.iota(&dims[axis], 0)?);
     let owners = graph.map([positions], |[position]| position / block)?;
     graph.take(parameter, owners, axis)
+}
+
+/// The same for [`Grid::dequantize`], which needs no repeats where all blocks are whole.
+pub fn for_blocks(graph: &mut Builder, parameter: Value, dims: &[Dim], axis: usize, block: usize) -> Result<Value> {
+    let are_whole = dims[axis].fixed().is_some_and(|size| size.is_multiple_of(block));
+    (if are_whole { one_for_each_block } else { over_blocks })(graph, parameter, dims, axis, block)
+}
+
+fn one_for_each_block(graph: &mut Builder, parameter: Value, dims: &[Dim], axis: usize, block: usize) -> Result<Value> {
+    let mut blocks = dims.to_vec();
+    blocks[axis] = dims[axis].div_ceil(block);
+    with_sizes(graph, "scales and zero points", parameter, &blocks)
 }

@@ -9,6 +9,7 @@ use saber::{DataType, Result, ensure};
 
 use self::grid::Grid;
 use super::arguments::axis;
+use super::operands::with_sizes;
 use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Value};
@@ -32,21 +33,26 @@ fn chosen_type(op: &Operator<'_>, name: &str) -> Result<Option<DataType>> {
     if op.attr_or(name, 0_i64)? == 0 { Ok(None) } else { op.attr(name).map(Some) }
 }
 
-/// The grid in inputs 1 and 2, for the whole of `x`, for each position on an axis, or for blocks along it.
-fn grid_over(op: &mut Operator<'_>, x: Value) -> Lowered<Grid> {
+/// The grid in inputs 1 and 2, for the whole of `x`, for each position on an axis, or for blocks along it. Those are
+/// repeated to the size of `x`, unless the caller `takes_blocks` and they are all whole.
+fn grid_over(op: &mut Operator<'_>, x: Value, takes_blocks: bool) -> Lowered<Grid> {
     let (grid, along, block) = (Grid::read(op, 1, 2)?, op.attr_or("axis", 1)?, op.attr_or("block_size", 0_usize)?);
     let dims = op.dims(x);
     Ok(grid.change(|parameter| match op.rank(parameter) {
         _ if Dim::product(&op.dims(parameter)).is(1) => op.reshape(parameter, []),
+        _ if block > 0 && takes_blocks => grid::for_blocks(op, parameter, &dims, axis(along, dims.len())?, block),
         _ if block > 0 => grid::over_blocks(op, parameter, &dims, axis(along, dims.len())?, block),
-        1 if dims.len() == 1 => Ok(parameter),
-        _ => grid::along_axis(op, parameter, dims[axis(along, dims.len())? + 1..].len()),
+        _ => {
+            let along = if dims.len() == 1 { 0 } else { axis(along, dims.len())? };
+            let parameter = with_sizes(op, "scales and zero points", parameter, &dims[along..=along])?;
+            op.with_trailing_axes(parameter, dims.len() - 1 - along)
+        }
     })?)
 }
 
 pub(super) fn quantize_linear(op: &mut Operator<'_>) -> Lowered {
     let x = op.input(0)?;
-    let (grid, chosen) = (grid_over(op, x)?, chosen_type(op, "output_dtype")?);
+    let (grid, chosen) = (grid_over(op, x, false)?, chosen_type(op, "output_dtype")?);
     let dtype = chosen.or(grid.zero.map(|zero| op.dtype(zero))).unwrap_or(DataType::U8);
     ensure!(grid.zero.is_none_or(|zero| op.dtype(zero) == dtype), Type, "the zero point must be {dtype}");
     let precision = chosen_type(op, "precision")?.unwrap_or(op.dtype(grid.scale));
@@ -59,7 +65,7 @@ pub(super) fn quantize_linear(op: &mut Operator<'_>) -> Lowered {
 
 pub(super) fn dequantize_linear(op: &mut Operator<'_>) -> Lowered {
     let x = op.input(0)?;
-    let (grid, dims) = (grid_over(op, x)?, op.dims(x));
+    let (grid, dims) = (grid_over(op, x, true)?, op.dims(x));
     let dtype = chosen_type(op, "output_dtype")?.unwrap_or(op.dtype(grid.scale));
     let y = grid.dequantize(op, x)?;
     let y = op.cast(y, if dtype == DataType::F8E8M0 { DataType::F32 } else { dtype })?;
@@ -76,22 +82,16 @@ fn by_row(graph: &mut Builder, parameter: Value) -> Result<Value> {
     if graph.rank(parameter) == 1 { grid::along_axis(graph, parameter, 1) } else { Ok(parameter) }
 }
 
-/// Parameters of weights have one for each filter.
-fn by_filter(graph: &mut Builder, parameter: Value, weights: Value) -> Result<Value> {
-    grid::along_axis(graph, parameter, graph.rank(weights).saturating_sub(1))
-}
-
 fn matmul_integer(op: &mut Operator<'_>) -> Lowered {
     let (a, b, b_zero) = (op.input(0)?, op.input(1)?, op.optional(3)?);
     let a_zero = op.optional(2)?.map(|zero| by_row(op, zero)).transpose()?;
-    exact::matmul(op, [(a, a_zero), (b, b_zero)], DataType::I32)
+    Ok(exact::matmul(op, [(a, a_zero), (b, b_zero)], DataType::I32)?)
 }
 
 fn conv_integer(op: &mut Operator<'_>) -> Lowered {
     let (x, weights) = (op.input(0)?, op.input(1)?);
     let x_zero = op.optional(2)?.map(|zero| op.reshape(zero, [])).transpose()?;
-    let weights_zero = op.optional(3)?.map(|zero| by_filter(op, zero, weights)).transpose()?;
-    exact::conv(op, [(x, x_zero), (weights, weights_zero)], DataType::I32)
+    exact::conv(op, [(x, x_zero), (weights, op.optional(3)?)])
 }
 
 fn quantized_matmul(op: &mut Operator<'_>) -> Lowered {
@@ -105,9 +105,8 @@ fn quantized_matmul(op: &mut Operator<'_>) -> Lowered {
 fn quantized_conv(op: &mut Operator<'_>) -> Lowered {
     let (x, weights, of_weights) = (op.input(0)?, op.input(3)?, Grid::read(op, 4, 5)?);
     let (of_x, of_result) = (Grid::whole(op, 1)?, Grid::whole(op, 6)?);
-    let weights_zero = of_weights.zero.map(|zero| by_filter(op, zero, weights)).transpose()?;
-    let sums = exact::conv(op, [(x, of_x.zero), (weights, weights_zero)], DataType::F32)?;
-    let spatial = op.rank(sums) - 2;
+    let sums = exact::conv(op, [(x, of_x.zero), (weights, of_weights.zero)])?;
+    let (sums, spatial) = (op.cast(sums, DataType::F32)?, op.rank(sums) - 2);
     let bias = op.optional(8)?.map(|bias| grid::along_axis(op, bias, spatial)).transpose()?;
     let weights_scale = grid::along_axis(op, of_weights.scale, spatial)?;
     Ok(of_result.requantize(op, sums, bias, [of_x.scale, weights_scale])?)

@@ -7,6 +7,7 @@ use crate::graph::{Span, Value};
 use crate::operators::activations::Activation;
 use crate::operators::operands::plus;
 use crate::operators::quantization::exact::dynamic_matmul;
+use crate::operators::quantization::grid::Grid;
 
 /// The kind of layer, with the settings that only it has.
 #[derive(Clone, Copy)]
@@ -46,16 +47,16 @@ pub(super) struct Cell<'a> {
 pub(super) struct Recurrence {
     /// `[hidden, gates * hidden]`
     pub weights: Value,
-    /// The scale of weights that are quantized.
-    pub scale: Option<Value>,
+    /// The grid of weights that are quantized.
+    pub grid: Option<Grid>,
     /// The bias of a GRU that is inside its reset gate, or the peepholes of an LSTM.
     pub extra: Option<Value>,
 }
 
-/// `x × weights`, in integers if the weights have a scale.
-pub(super) fn project(graph: &mut Builder, x: Value, weights: Value, scale: Option<Value>) -> Result<Value> {
-    match scale {
-        Some(scale) => dynamic_matmul(graph, x, weights, scale),
+/// `x × weights`, in integers if the weights have a grid.
+pub(super) fn project(graph: &mut Builder, x: Value, weights: Value, grid: Option<Grid>) -> Result<Value> {
+    match grid {
+        Some(grid) => dynamic_matmul(graph, x, weights, grid),
         None => graph.matmul(x, weights),
     }
 }
@@ -66,7 +67,7 @@ impl Cell<'_> {
         if let Kind::Gru { linear_before_reset } = self.kind {
             return Ok(vec![self.gru(graph, input, states[0], own, linear_before_reset)?]);
         }
-        let fed_back = project(graph, states[0], own.weights, own.scale)?;
+        let fed_back = project(graph, states[0], own.weights, own.grid)?;
         let sums = graph.map([fed_back, input], |[h, x]| h + x)?;
         match self.kind {
             Kind::Lstm { input_forget } => self.lstm(graph, sums, states[1], own.extra, input_forget),

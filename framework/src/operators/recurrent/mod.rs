@@ -10,6 +10,7 @@ use self::cell::{Cell, Recurrence, project};
 use self::scan::scan;
 use super::casts::widen;
 use super::operands::{plus, sizes_of, with_sizes};
+use super::quantization::grid::Grid;
 use super::table::Domain;
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
@@ -28,8 +29,8 @@ pub(super) fn register(table: &mut Domain<'_>) {
 pub(super) struct Weights {
     /// `[directions, depth, gates * hidden]`. Quantized ones have their zero point taken off.
     pub values: Value,
-    /// The scale of quantized ones, by direction.
-    pub scale: Option<Value>,
+    /// The grid of quantized ones, by direction.
+    pub grid: Option<Grid>,
 }
 
 /// The inputs of a layer, with time as the first axis of a sequence and the direction as that of the rest.
@@ -47,7 +48,7 @@ fn float_layer(op: &mut Operator<'_>, kind: Kind) -> Lowered<Vec<Value>> {
     let mut weights = |position: usize| -> Lowered<Weights> {
         let weights = op.input(position)?;
         let weights = widened_floats(op, weights)?;
-        Ok(Weights { values: op.transpose(weights, [0, 2, 1])?, scale: None })
+        Ok(Weights { values: op.transpose(weights, [0, 2, 1])?, grid: None })
     };
     let weights = [weights(1)?, weights(2)?];
     layer(op, kind, weights)
@@ -158,21 +159,25 @@ impl Layer {
         let optional = |graph: &mut Builder, x: Option<Value>| x.map(|x| own(graph, x)).transpose();
         let in_order = |graph: &mut Builder, x: Value| if backwards { graph.reverse(x, 0) } else { Ok(x) };
         let [of_input, of_state] = self.weights;
+        let own_grid =
+            |graph: &mut Builder, grid: Option<Grid>| grid.map(|grid| grid.change(|x| own(graph, x))).transpose();
 
-        let (weights, scale) = (own(graph, of_input.values)?, optional(graph, of_input.scale)?);
-        let (inputs, bias) = (project(graph, self.x, weights, scale)?, optional(graph, self.bias)?);
+        let (weights, grid) = (own(graph, of_input.values)?, own_grid(graph, of_input.grid)?);
+        let (inputs, bias) = (project(graph, self.x, weights, grid)?, optional(graph, self.bias)?);
         let (bias, inner_bias) = bias.map(|bias| join_biases(graph, cell, bias)).transpose()?.unzip();
         let inputs = [Some(plus(graph, inputs, bias)?), self.inside];
         let sequences = inputs.into_iter().flatten().map(|x| in_order(graph, x)).collect::<Result<Vec<_>>>()?;
 
-        let (scale, extra) =
-            (optional(graph, of_state.scale)?, optional(graph, self.peepholes)?.or(inner_bias.flatten()));
-        let weights: Vec<_> = [Some(own(graph, of_state.values)?), scale, extra].into_iter().flatten().collect();
+        let (grid, extra) =
+            (own_grid(graph, of_state.grid)?, optional(graph, self.peepholes)?.or(inner_bias.flatten()));
+        let (scale, zero) = (grid.map(|grid| grid.scale), grid.and_then(|grid| grid.zero));
+        let weights: Vec<_> = [Some(own(graph, of_state.values)?), scale, zero, extra].into_iter().flatten().collect();
         let initial = self.initial.iter().map(|&state| own(graph, state)).collect::<Result<Vec<_>>>()?;
         let [steps, batch, _] = sizes_of(graph, self.x)?;
         let (last, emitted) = scan(graph, &steps, &sequences, &initial, &weights, |graph, step| {
-            let (scale, extra) = (scale.map(|_| step.weights[1]), extra.and(step.weights.last().copied()));
-            let recurrence = Recurrence { weights: step.weights[0], scale, extra };
+            let grid = scale.map(|_| Grid { scale: step.weights[1], zero: zero.map(|_| step.weights[2]) });
+            let recurrence =
+                Recurrence { weights: step.weights[0], grid, extra: extra.and(step.weights.last().copied()) };
             let mut next = cell.step(graph, step.items[0], step.states, &recurrence)?;
             let mut output = next[0];
             // Outside its sequence, a state stands still and the output is zero.

@@ -45,7 +45,7 @@ pub(super) fn window(op: &Operator<'_>, kernel: Vec<usize>) -> Lowered<Window> {
 }
 
 /// The window in which `weights` slide over `x`.
-fn window_of_weights(op: &Operator<'_>, x: Value, weights: Value) -> Lowered<Window> {
+pub(super) fn window_of_weights(op: &Operator<'_>, x: Value, weights: Value) -> Lowered<Window> {
     let (input, filters) = (op.dims(x), op.dims(weights));
     let fits = input.len() > 2 && filters.len() == input.len();
     ensure!(fits, Shape, "the input {input:?} and the weights {filters:?} must have the same rank, of 3 or more");

@@ -119,11 +119,12 @@ impl Machine {
         let (work, weights) = match (primitive, &job.kernel.weights) {
             (Primitive::Conv { window, groups, .. }, Some(weights)) => {
                 let depth = weights.shape[1..].iter().product::<usize>() as f64;
-                let direct = vectors
-                    * if depthwise::applies(primitive, &weights.shape, job.kernel.isa) { depth } else { depth / 2.0 };
+                let is_depthwise = depthwise::applies(primitive, (&weights.shape, job.dtype(1)), job.kernel.isa);
+                let gain = if job.kernel.multiplies_codes() { job.kernel.isa.gain_of_codes() } else { 1.0 };
+                let direct = vectors * if is_depthwise { depth } else { depth / 2.0 / gain };
                 let transformed =
                     winograd::choose(job.kernel.isa, window, *groups, weights, &shape).map(|choice| choice.cycles);
-                (transformed.unwrap_or(direct), job.operands[1].count() * size_of::<f32>())
+                (transformed.unwrap_or(direct), weights.bytes())
             }
             (Primitive::Pool { window, .. }, _) => (vectors * window.kernel.iter().product::<usize>() as f64, 0),
             (Primitive::Reduce { .. }, _) => (vectors * (job.operands[0].count() / job.result.count()) as f64 / 2.0, 0),
@@ -140,7 +141,10 @@ impl Machine {
         let operands =
             link.job.operands.iter().enumerate().filter(|(operand, _)| !link.job.kernel.has_packed(*operand));
         let all = operands.map(|(operand, geometry)| (Some(operand), geometry)).chain([(None, &link.job.result)]);
-        all.map(|(operand, geometry)| (operand, (geometry.count() * size_of::<f32>()) as f64))
+        all.map(|(operand, geometry)| {
+            let dtype = operand.map_or(link.job.kernel.result_type, |operand| link.job.dtype(operand));
+            (operand, dtype.bytes_of(&geometry.shape) as f64)
+        })
     }
 
     fn meeting(&self) -> f64 {

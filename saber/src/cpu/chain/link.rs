@@ -25,7 +25,7 @@ impl Link {
             Primitive::Reduce { reduction, axes } => !axes.contains(&0) && *reduction != Reduction::Product,
             _ => false,
         };
-        let is_tuned = kernel.is_float && kernel.result_type == DataType::F32;
+        let is_tuned = kernel.is_float && matches!(kernel.result_type, DataType::F32 | DataType::U8 | DataType::I8);
         is_local
             && is_tuned
             && result.rank() == 4
@@ -112,7 +112,7 @@ pub(super) fn rows_of_each(chain: &[&Link], first: usize, rows: Range<usize>) ->
             let read = Some(link.rows_read(operand, &rows)).filter(|read| !read.is_empty())?;
             if let Some(source) = link.inner_source(operand, first) {
                 (source < number
-                    && link.job.dtype(operand) == DataType::F32
+                    && link.job.dtype(operand) == chain[source].job.kernel.result_type
                     && chain[source].job.result == link.job.operands[operand])
                     .then_some(())?;
                 let known: &mut Range<usize> = needed[source].get_or_insert(read.clone());

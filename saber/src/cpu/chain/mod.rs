@@ -75,7 +75,8 @@ impl Plan {
             places.push(results);
             let tallest =
                 rows.iter().map(|rows| rows[number].len()).max().filter(|_| number + 1 < chain.len()).unwrap_or(0);
-            results += (job.result.shape[1] * tallest * job.result.shape[3]).next_multiple_of(MOST_LANES);
+            let bytes = job.kernel.result_type.bytes_of(&[job.result.shape[1], tallest, job.result.shape[3]]);
+            results += bytes.div_ceil(size_of::<f32>()).next_multiple_of(MOST_LANES);
         }
 
         let mut scratch = 0;
@@ -83,7 +84,8 @@ impl Plan {
             let kept = |number: usize| {
                 let whole = &chain[number].job.result;
                 let shape = [1, whole.shape[1], rows[number].len(), whole.shape[3]];
-                Geometry { offset: places[number], ..Geometry::nested(&shape, &memory_order(whole)) }
+                let offset = places[number] * (size_of::<f32>() / chain[number].job.kernel.result_type.size());
+                Geometry { offset, ..Geometry::nested(&shape, &memory_order(whole)) }
             };
             let bind_link = |(number, link): (usize, &&Link)| {
                 let operand = |operand: usize| {
@@ -109,7 +111,8 @@ impl Plan {
             chain.iter().enumerate().map(bind_link).collect::<Result<Vec<_>>>()
         };
         let bands = rows.iter().map(&mut bind_band).collect::<Result<_>>()?;
-        let (images, image_bytes) = (last.result.shape[0], last.result.strides[0] * size_of::<f32>() as isize);
+        let (images, image_bytes) =
+            (last.result.shape[0], last.result.strides[0] * last.kernel.result_type.size() as isize);
         let scratch = OwnScratch::new(0, results + scratch);
         Ok(Step {
             routine: Box::new(Chain { bands, sources, images, image_bytes, results, scratch }),

@@ -1,5 +1,10 @@
 //! Executes one instruction over a block of rows and columns.
 
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
 use super::program::Operation;
 use crate::cpu::vector::*;
 use crate::{Binary, DataType, Number, Unary};
@@ -99,10 +104,24 @@ impl Block {
         let dtype = source.dtype;
         for row in 0..self.rows {
             let (source, to) = (source.from(row, 0), result.at(row, 0));
+            if source.step == 1 && dtype == DataType::F16 {
+                // SAFETY: the block exists in the source and the result, which are apart.
+                unsafe {
+                    from_raw_parts(source.start.cast::<f16>(), self.columns)
+                        .convert_to_f32_slice(from_raw_parts_mut(to, self.columns))
+                };
+                continue;
+            } else if source.step == 1 && is_code(dtype) {
+                // SAFETY: the block exists in the source and the result.
+                for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
+                    simd.store_first(to.add(at), count, codes(simd, dtype, source.start.add(at), count));
+                });
+                continue;
+            }
             // SAFETY: the block exists in the source and the result.
             specialized!(dtype => unsafe {
                 let element = |i: usize, step: isize| {
-                    dtype.load(std::slice::from_raw_parts(source.start.offset(i as isize * step * dtype.size() as isize), dtype.size()), 0).float() as f32
+                    dtype.load(from_raw_parts(source.start.offset(i as isize * step * dtype.size() as isize), dtype.size()), 0).float() as f32
                 };
                 match source.step {
                     0 => {
@@ -118,15 +137,33 @@ impl Block {
 
     /// Converts floats to the target's type.
     #[inline(always)]
-    pub unsafe fn store(self, source: Floats, target: Target) {
+    pub unsafe fn store<S: Lanes>(self, simd: S, source: Floats, target: Target) {
         let dtype = target.dtype;
         for row in 0..self.rows {
             let (from, target) = (source.at(row, 0), target.from(row, 0));
+            if target.step == 1 && dtype == DataType::F16 {
+                // SAFETY: the block exists in the source and the target, which are apart.
+                unsafe {
+                    from_raw_parts_mut(target.start.cast::<f16>(), self.columns)
+                        .convert_from_f32_slice(from_raw_parts(from, self.columns))
+                };
+                continue;
+            } else if target.step == 1 && is_code(dtype) {
+                // SAFETY: the block exists in the source and the target.
+                for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
+                    let (words, unused) =
+                        (wrapped(simd, simd.load_first(from.add(at), count)), 32 - dtype.bits() as u32);
+                    let codes =
+                        if dtype.is_signed() { words << unused >> unused } else { words & ((1 << dtype.bits()) - 1) };
+                    simd.store_bytes(target.start.add(at), count, codes);
+                });
+                continue;
+            }
             specialized!(dtype => for i in 0..self.columns {
                 // SAFETY: the block exists in the source and the target.
                 unsafe {
                     let element = target.start.offset(i as isize * target.step * dtype.size() as isize);
-                    dtype.store(std::slice::from_raw_parts_mut(element, dtype.size()), 0, (*from.add(i)).into());
+                    dtype.store(from_raw_parts_mut(element, dtype.size()), 0, (*from.add(i)).into());
                 }
             });
         }
@@ -149,6 +186,7 @@ impl Block {
                 Operation::Clamp(bounds) => each!(|x| math::clamp(simd, x, bounds)),
                 Operation::Select => each!(|condition, a, b| condition.simd_eq(zero).select(b, a)),
                 Operation::Round(DataType::Bool) => each!(|x| x.simd_eq(zero).select(zero, one)),
+                Operation::Round(DataType::F16) => each!(|x| math::round_to_half(simd, x)),
                 Operation::Round(dtype) => self.numbers([a, a], result, &|x, _| dtype.cast(x)),
                 Operation::Unary(function) => match function {
                     Unary::Neg => each!(|x| -x),
@@ -190,4 +228,27 @@ impl Block {
             }
         }
     }
+}
+
+fn is_code(dtype: DataType) -> bool {
+    dtype.is_integer() && dtype.size() == 1
+}
+
+/// Loads `count` integers that each take a byte.
+///
+/// # Safety
+/// They must be readable at `from`.
+#[inline(always)]
+pub(super) unsafe fn codes<S: Lanes>(simd: S, dtype: DataType, from: *const u8, count: usize) -> Vector<S> {
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { simd.load_bytes(from, count) };
+    if dtype.is_signed() { bytes << 24 >> 24 } else { bytes }.to_float()
+}
+
+/// Words whose lowest bytes are the casts of floats. A float beyond `i32` is a multiple of 256, and one beyond `i128`
+/// saturates that.
+#[inline(always)]
+fn wrapped<S: Lanes>(simd: S, x: Vector<S>) -> Words<S> {
+    let huge = x.simd_ge(simd.splat(i128::MAX as f32)).select(simd.splat(-1.0), simd.splat(0.0));
+    x.abs().simd_lt(simd.splat(i32::MAX as f32)).select(x, huge).to_int()
 }

@@ -19,6 +19,7 @@ macro_rules! specialized {
 mod block;
 mod epilogue;
 mod program;
+mod rescale;
 mod sweep;
 mod wide;
 
@@ -29,8 +30,7 @@ pub(super) use wide::bind as bind_wide;
 use super::Team;
 use super::problem::{Memory, Problem, Routine, Split};
 use super::rows::{Rows, align, columns};
-use super::transfer::Transfer;
-use crate::{DataType, Expr, Geometry, Result, View, ViewMut};
+use crate::{DataType, Expr, Result};
 
 /// A long row is cut into pieces of this many elements, so that threads can share it.
 const PIECE: usize = 1024;
@@ -80,7 +80,7 @@ impl Routine for Map {
                     .wrapping_offset((position + columns.start as isize * step) * self.result_type.size() as isize);
                 let target = Target { start, dtype: self.result_type, stride: self.result.stride(), step };
                 // SAFETY: the rows and columns lie inside the result, and belong to this task alone.
-                unsafe { self.sweep.apply(memory, target, row..row + rows, columns) };
+                unsafe { self.sweep.apply(memory, [target; 2], row..row + rows, columns) };
                 units.start += taken;
             }
         });
@@ -90,36 +90,6 @@ impl Routine for Map {
 
 /// The routine of a map that changes nothing.
 pub(super) fn copy(problem: &mut Problem) -> Result<Box<dyn Routine>> {
-    let (from, to, dtype) =
-        (problem.operands[0].broadcast(&problem.result.shape)?, problem.result.clone(), problem.result_type);
-    Ok(if dtype.size() == 4 {
-        Box::new(Transfer::new(&from, &to, problem.isa, problem.threads))
-    } else {
-        Box::new(Copy { from, to, dtype })
-    })
-}
-
-/// A copy of elements of any other size.
-struct Copy {
-    from: Geometry,
-    to: Geometry,
-    dtype: DataType,
-}
-
-impl Routine for Copy {
-    unsafe fn run(&self, memory: &Memory<'_>, _: &Team) -> Result<()> {
-        let Self { from, to, dtype } = self;
-        let length = |geometry: &Geometry| geometry.extent().unwrap_or(0) * dtype.size();
-        // SAFETY: the caller's promise.
-        let (source, target) = unsafe {
-            (
-                std::slice::from_raw_parts(memory.operands[0], length(from)),
-                std::slice::from_raw_parts_mut(memory.result, length(to)),
-            )
-        };
-        crate::copy(
-            View { dtype: *dtype, geometry: from, bytes: source },
-            ViewMut { dtype: *dtype, geometry: to, bytes: target },
-        )
-    }
+    let from = problem.operands[0].broadcast(&problem.result.shape)?;
+    Ok(super::transfer::copy(&from, &problem.result, problem.result_type, problem.isa, problem.threads))
 }

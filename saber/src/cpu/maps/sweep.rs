@@ -30,7 +30,7 @@ struct Input {
 pub(in crate::cpu) struct Sweep {
     isa: Isa,
     program: Program,
-    /// `None` reads what the target holds.
+    /// `None` reads the sums that an epilogue starts from.
     inputs: Vec<Option<Input>>,
     block_floats: usize,
 }
@@ -59,22 +59,32 @@ impl Sweep {
         self.program.cost()
     }
 
-    /// Writes the result's `rows` and `columns` to `target`, which starts at the first of each.
+    /// Writes the result's `rows` and `columns` to `target`. It and the `sums` start at the first of each.
     ///
     /// # Safety
     /// The rectangle must lie inside the result's shape and the target, and `memory` hold the inputs.
-    pub unsafe fn apply(&self, memory: &Memory<'_>, target: Target, rows: Range<usize>, columns: Range<usize>) {
+    pub unsafe fn apply(
+        &self,
+        memory: &Memory<'_>,
+        [sums, target]: [Target; 2],
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) {
         let mut registers = Registers(MaybeUninit::uninit());
         let (mut sources, mut row) = ([target; MAX_INPUTS], rows.start);
         while row < rows.end {
             let (target, mut run) = (target.from(row - rows.start, 0), rows.end - row);
             for (source, input) in sources.iter_mut().zip(&self.inputs) {
-                *source = input.as_ref().map_or(target, |&Input { operand, dtype, ref rows, step }| {
-                    let (position, even) = rows.locate(row);
-                    run = run.min(even);
-                    let start = memory.operands[operand].cast_mut().wrapping_offset(position * dtype.size() as isize);
-                    Target { start, dtype, stride: rows.stride(), step }.from(0, columns.start)
-                });
+                *source = input.as_ref().map_or(
+                    sums.from(row - rows.start, 0),
+                    |&Input { operand, dtype, ref rows, step }| {
+                        let (position, even) = rows.locate(row);
+                        run = run.min(even);
+                        let start =
+                            memory.operands[operand].cast_mut().wrapping_offset(position * dtype.size() as isize);
+                        Target { start, dtype, stride: rows.stride(), step }.from(0, columns.start)
+                    },
+                );
             }
             // Rows that follow each other with no gap are one long row, whose vectors are all full.
             let is_flat = sources[..self.inputs.len()]
@@ -130,7 +140,7 @@ impl Sweep {
                 }
             }
             if !is_direct {
-                block.store(floats(Place::Result), target);
+                block.store(simd, floats(Place::Result), target);
             }
         }
     }

@@ -165,7 +165,7 @@ unsafe fn multiply(
             left,
             rows,
             runs: &[Run { offset: 0, length: panels.depth }],
-            panel: Panel::Floats(start),
+            panel: Panel::of(start),
             columns: columns.len(),
             result: result.wrapping_add(columns.start),
             stride,

@@ -6,20 +6,23 @@ use std::sync::Arc;
 use super::driver::{Operands, Product};
 use super::panels::Packer;
 use super::tile::Run;
-use super::{Weights, winograd};
+use super::{Weights, codes, doubles, winograd};
 use crate::cpu::Isa;
-use crate::cpu::maps::Epilogue;
 use crate::cpu::problem::{Problem, Routine, innermost};
 use crate::cpu::rows::Rows;
-use crate::{Expr, Geometry, Result, Shape, Window, for_each_index};
+use crate::{DataType, Expr, Geometry, Result, Shape, Window, for_each_index};
 
-/// Packs each group's filters as a matrix of `[taps.., channels]` by filters.
 pub(super) fn packer(weights: &Geometry, groups: usize, isa: Isa) -> Packer {
+    Packer::new(&as_matrices(weights, groups), 1, isa)
+}
+
+/// Each group's filters as a matrix of `[taps.., channels]` by filters.
+fn as_matrices(weights: &Geometry, groups: usize) -> Geometry {
     let (mut grouped, filters) =
         (weights.permuted([0].into_iter().chain(2..weights.rank()).chain([1, 0])), weights.shape[0] / groups);
     (grouped.shape[0], grouped.strides[0]) = (groups, weights.strides[0] * filters as isize);
     grouped.shape[weights.rank()] = filters;
-    Packer::new(&grouped, 1, isa)
+    grouped
 }
 
 pub(in crate::cpu) fn bind<'a>(
@@ -58,19 +61,23 @@ fn bind_direct(
             (padded[2 + axis], window.pads(axis, padded[2 + axis])[0], window.dilations[axis]);
         let last = (result.shape[1 + axis] - 1) * window.strides[axis];
         // On a small image, the outer taps may meet only padding. Those of the first axis are whole rows of the
-        // weights.
+        // weights, but the sums of the columns of codes count them all.
         let meeting =
             before.saturating_sub(last).div_ceil(dilation)..(before + size).div_ceil(dilation).min(kernel[axis]);
-        let taps = if axis == 0 && !meeting.is_empty() && meeting.start * dilation <= before {
-            meeting
-        } else {
-            0..kernel[axis]
-        };
+        let taps =
+            if axis == 0 && problem.zero_point.is_none() && !meeting.is_empty() && meeting.start * dilation <= before {
+                meeting
+            } else {
+                0..kernel[axis]
+            };
         (kernel[axis], starts[2 + axis]) = (taps.len(), before - taps.start * dilation);
         padded[2 + axis] = (starts[2 + axis] + size).max(last + (taps.len() - 1) * dilation + 1);
         skipped = skipped * window.kernel[axis] + taps.start;
     }
-    if padded == problem.operands[0].shape {
+    if problem.zero_point.is_some() {
+        codes::arrange(problem, 0, (1, groups), (&padded, &starts))?;
+        codes::arrange_weights(problem, 1, weights.is_some())?;
+    } else if padded == problem.operands[0].shape {
         problem.make_contiguous(0, 1)?;
     } else {
         problem.stage_padded(0, &order, &padded, &starts)?;
@@ -97,6 +104,9 @@ fn bind_direct(
     let (rows, skipped) = (windows.count() / groups, skipped * channels);
     let operands =
         Operands { left, runs, skipped, tap_depth: channels, right, matrices: groups, rows, side_by_side: true, pitch };
-    let epilogue = Epilogue::new(problem, epilogue, 2, (&problem.result.shape, &order), true)?;
-    Product::bind(problem, operands, packer(&problem.operands[1], groups, problem.isa), weights, epilogue)
+    if problem.types[0] == DataType::F64 {
+        return doubles::bind(problem, operands, as_matrices(&problem.operands[1], groups), 1);
+    }
+    let (packer, shape) = (packer(&problem.operands[1], groups, problem.isa), problem.result.shape.clone());
+    Product::bind(problem, operands, packer, weights, (epilogue, &shape, &order))
 }

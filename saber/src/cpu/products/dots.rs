@@ -38,11 +38,13 @@ impl Dots {
     pub fn pays(isa: Isa, operands: &Operands, panels: &Panels, weights: &Weights) -> bool {
         let (depth, vectors) =
             (panels.depth, panels.depth / operands.tap_depth * operands.tap_depth.div_ceil(isa.lanes()));
-        let fits = operands.matrices == 1 && panels.columns <= MOST_COLUMNS.min(isa.lanes()) && !weights.is_narrow;
+        let fits =
+            operands.matrices == 1 && panels.columns <= MOST_COLUMNS.min(isa.lanes()) && weights.singles().is_some();
         fits && 3 * panels.columns * (vectors + JOINING_COST) < 2 * depth
     }
 
     pub fn new(problem: &Problem, operands: Operands, panels: &Panels, packed: &Weights, epilogue: Epilogue) -> Self {
+        let packed = packed.singles().expect("only such weights pay");
         let (isa, columns, mut depth) = (problem.isa, panels.columns, operands.skipped);
         let (mut steps, mut weights) = (Vec::new(), Vec::new());
         for run in &operands.runs {
@@ -50,8 +52,7 @@ impl Dots {
             for piece in pieces(0..run.length, operands.tap_depth).flat_map(|tap| pieces(tap, isa.lanes())) {
                 for column in 0..columns {
                     // SAFETY: the one panel has a row for each element of the runs.
-                    let weight =
-                        |k: usize| unsafe { *packed.start::<f32>().add(panels.position(0, depth + k) + column) };
+                    let weight = |k: usize| unsafe { *packed.add(panels.position(0, depth + k) + column) };
                     weights.extend(piece.clone().map(weight).chain(std::iter::repeat(0.0)).take(isa.lanes()));
                 }
                 steps.push((run.offset + piece.start as isize, piece.len()));

@@ -3,16 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::blocks::ROWS_IN_STEP;
+use super::codes;
 use super::dots::Dots;
 use super::panels::{Packer, Panels};
 use super::tile::{FEWEST_ROWS, Panel, Run, Strip};
-use super::weights::{Weights, widen};
-use crate::Result;
+use super::weights::{Form, Weights};
+use super::width::Width;
 use crate::cpu::maps::{Epilogue, Fused};
-use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split};
+use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split, ZeroPoint};
 use crate::cpu::rows::Rows;
 use crate::cpu::vector::{Flushing, MOST_LANES};
 use crate::cpu::{Isa, Team};
+use crate::{Expr, Result};
 
 /// The most rows of one block. More rows spread the cost of fetching a panel.
 const BLOCK_ROWS: usize = 192;
@@ -21,6 +24,7 @@ const BLOCK_FLOATS: usize = 96 << 10;
 /// The rest of an epilogue runs after this many rows of the widest panel, while they are still in the first-level
 /// cache.
 const BAND_ROWS: usize = 48;
+const WIDEST_PANEL: usize = 4 * MOST_LANES;
 /// The floats of a panel that are used before the sums are stored. More save stores, and crowd the cache.
 const CHUNK_FLOATS: usize = 32 << 10;
 /// The same for narrow weights, which are widened into the first-level cache.
@@ -29,6 +33,8 @@ const WIDENED_FLOATS: usize = 6 << 10;
 /// Up to this many rows, tiles widen narrow weights themselves: where that takes the place of multiply-adds, and where
 /// it does not. More rows share the cost of widening each weight once.
 const MOST_NARROW_ROWS: [usize; 2] = [18, 192];
+/// The same for weights in blocks, which take longer to decode.
+const MOST_BLOCK_ROWS: usize = 4;
 /// How far ahead a single tile fetches its weights.
 const LEAD_BYTES: usize = 4096;
 
@@ -54,8 +60,7 @@ pub(super) struct Operands {
 /// Where the panels are.
 enum Right {
     Packed(Arc<Weights>),
-    Narrow(Arc<Weights>),
-    /// Narrow, and each thread widens one chunk at a time.
+    /// Narrow or in blocks, and each thread widens one chunk at a time.
     Widened(Arc<Weights>, OwnScratch),
     /// Packed on each run, to this position of the scratch.
     Given(Box<Packer>, usize, Split),
@@ -117,7 +122,13 @@ pub(super) struct Product {
     right: Right,
     panels: Panels,
     chunks: Vec<Chunk>,
-    epilogue: Epilogue,
+    /// Absent where the sums of codes are the result.
+    epilogue: Option<Epilogue>,
+    zero_point: Option<ZeroPoint>,
+    /// The floats of one packed matrix.
+    matrix_floats: usize,
+    /// Where each thread keeps a band of sums that the result cannot hold.
+    room: Option<OwnScratch>,
     /// The result's position.
     result: usize,
     grid: Grid,
@@ -131,67 +142,103 @@ impl Product {
         mut operands: Operands,
         packer: Packer,
         weights: Option<&Arc<Weights>>,
-        epilogue: Epilogue,
+        (expr, shape, order): (&Expr, &[usize], &[usize]),
     ) -> Result<Box<dyn Routine>> {
-        let (panels, threads, isa) = (packer.panels, problem.threads, problem.isa);
+        let (panels, threads, isa, zero_point) = (packer.panels, problem.threads, problem.isa, problem.zero_point);
+        let epilogue = Epilogue::new(problem, expr, 2, (shape, order), true)?;
         if let Some(weights) = weights.filter(|weights| Dots::pays(isa, &operands, &panels, weights)) {
             return Ok(Box::new(Dots::new(problem, operands, &panels, weights, epilogue)));
         }
+        let epilogue = Some(epilogue).filter(|_| zero_point.is_none() || !expr.is_identity());
+        let room = epilogue.as_ref().filter(|epilogue| epilogue.needs_room());
+        let room = room.map(|_| problem.reserve_each(BAND_ROWS * WIDEST_PANEL)).transpose()?;
+        let matrix_floats = if zero_point.is_some() { codes::floats_with_sums(&panels) } else { panels.floats() };
         let right = match weights.cloned() {
-            Some(weights) if weights.is_narrow && operands.rows <= MOST_NARROW_ROWS[usize::from(isa.is_amd())] => {
-                Right::Narrow(weights)
+            Some(weights) if is_worth_widening(&weights, operands.rows, isa) => {
+                Right::Widened(weights, problem.reserve_each(WIDENED_FLOATS)?)
             }
-            Some(weights) if weights.is_narrow => Right::Widened(weights, problem.reserve_each(WIDENED_FLOATS)?),
             Some(weights) => Right::Packed(weights),
             None => {
                 let split = Split::new(packer.matrices * panels.count, packer.matrices * panels.floats() / 4, threads);
-                let place = problem.reserve(&[packer.matrices, panels.floats()])?;
+                let place = problem.reserve(&[packer.matrices, matrix_floats])?;
                 Right::Given(Box::new(packer), place, split)
             }
         };
         let deepest = if let Right::Widened(..) = right { WIDENED_FLOATS } else { CHUNK_FLOATS } / panels.width;
-        let chunks = chunk(&mut operands.runs, panels.depth.div_ceil(panels.depth.div_ceil(deepest)));
+        let deepest = if zero_point.is_some() { panels.depth } else { deepest };
+        let even = panels.depth.div_ceil(panels.depth.div_ceil(deepest));
+        let chunks = chunk(&mut operands.runs, even.next_multiple_of(ROWS_IN_STEP));
         let vectors = operands.matrices * operands.rows.max(FEWEST_ROWS) * panels.columns.div_ceil(isa.lanes());
-        let cycles = vectors.saturating_mul(panels.depth / 2 + 2 + epilogue.cost());
+        let cycles = vectors.saturating_mul(panels.depth / 2 + 2 + epilogue.as_ref().map_or(0, Epilogue::cost));
         let tasks = Split::new(usize::MAX, cycles, threads).tasks.div_ceil(operands.matrices);
         let grid = Grid::new(operands.rows, &panels, tasks.min(threads), tasks);
         let split = Split::new(operands.matrices * grid.blocks(), cycles, threads);
         let result = problem.result.offset;
-        Ok(Box::new(Self { isa, operands, right, panels, chunks, epilogue, result, grid, split }))
+        Ok(Box::new(Self {
+            isa,
+            operands,
+            right,
+            panels,
+            chunks,
+            epilogue,
+            zero_point,
+            matrix_floats,
+            room,
+            result,
+            grid,
+            split,
+        }))
     }
 
-    /// The floats of a chunk that starts at `position` of the packed matrices, and what to fetch while `tiles` use it.
+    /// Some rows of a panel of the matrix that starts at `matrix`, and what to fetch while `tiles` use them.
     #[inline]
     unsafe fn fetch(
         &self,
         memory: &Memory<'_>,
-        position: usize,
-        (rows, pitch): (usize, usize),
+        (matrix, panel, rows): (usize, usize, Range<usize>),
         tiles: usize,
         thread: usize,
-    ) -> (Panel, (*const u8, usize)) {
+    ) -> (Panel<'_>, (*const u8, usize)) {
+        let (position, pitch) = (matrix + self.panels.position(panel, rows.start), self.panels.pitch(panel));
+        let count = rows.len() * pitch;
         // One tile reads as fast as the weights arrive. A whole chunk ahead would also fetch those of other threads.
         let ahead = |start: *const u8, size: usize| match tiles {
             1 if self.isa.is_amd() => (start, 0),
             1 => Strip::prefetch(start.wrapping_add(LEAD_BYTES), pitch * size, tiles),
-            _ => Strip::prefetch(start.wrapping_add(rows * pitch * size), pitch * size, tiles),
+            _ => Strip::prefetch(start.wrapping_add(count * size), pitch * size, tiles),
         };
-        let start = match &self.right {
-            Right::Packed(weights) => weights.start::<f32>().wrapping_add(position),
-            Right::Given(_, place, _) => memory.scratch().wrapping_add(place + position),
-            Right::Narrow(weights) => {
-                let start = weights.start::<u16>().wrapping_add(position);
-                return (Panel::Narrow(start), ahead(start.cast(), size_of::<u16>()));
-            }
-            Right::Widened(weights, place) => {
-                let (from, floats) = (weights.start::<u16>().wrapping_add(position), rows * pitch);
-                let (to, next) = (place.of(memory, thread), from.wrapping_add(floats).cast::<u8>());
-                // SAFETY: the chunk lies inside the weights, and fits the thread's own scratch.
-                unsafe { widen(self.isa, from, to, floats, next) };
-                return (Panel::Floats(to), Strip::prefetch(next.wrapping_add(floats), pitch, tiles));
-            }
+        let words = |all: *const f32| {
+            let (start, sums) = (all.wrapping_add(position).cast(), matrix + codes::sums_position(&self.panels, panel));
+            let panel = self.zero_point.map_or(Panel::Floats(start, Width::Single), |zero| {
+                // SAFETY: the caller's promise.
+                let sums = (all.wrapping_add(sums).cast(), unsafe { zero.read(memory) });
+                Panel::Codes { start, sums, converts: self.epilogue.is_some() }
+            });
+            (panel, ahead(start, size_of::<f32>()))
         };
-        (Panel::Floats(start), ahead(start.cast(), size_of::<f32>()))
+        let (weights, widened) = match &self.right {
+            Right::Given(_, place, _) => return words(memory.scratch().wrapping_add(*place)),
+            Right::Packed(weights) => (weights, None),
+            Right::Widened(weights, place) => (weights, Some(place.of(memory, thread))),
+        };
+        // SAFETY: the chunk lies inside the weights, and fits the thread's own scratch.
+        unsafe {
+            match (&weights.form, widened) {
+                (Form::Codes(all), _) => words(all.start().cast()),
+                (Form::Floats(floats), None) => {
+                    (Panel::Floats(floats.at(position), floats.width), ahead(floats.at(position), floats.width.bytes()))
+                }
+                (Form::Floats(floats), Some(to)) => {
+                    floats.widen(self.isa, position, count, to);
+                    (Panel::of(to), Strip::prefetch(floats.at(position + count).wrapping_add(count), pitch, tiles))
+                }
+                (Form::Blocks(blocks), None) => (Panel::Blocks(blocks, panel), (std::ptr::null(), 0)),
+                (Form::Blocks(blocks), Some(to)) => {
+                    blocks.widen(self.isa, panel, rows, to);
+                    (Panel::of(to), (to.cast_const().cast(), 0))
+                }
+            }
+        }
     }
 
     unsafe fn block(&self, memory: &Memory<'_>, matrix: usize, block: usize, thread: usize) {
@@ -202,8 +249,12 @@ impl Product {
         let (top, edge) =
             if *side_by_side { (rows.start, matrix * self.panels.columns) } else { (first + rows.start, 0) };
         let (packed, band) = (
-            right.position(matrix) as usize * self.panels.floats(),
-            if self.epilogue.cost() > 0 { BAND_ROWS * (4 * MOST_LANES / self.panels.width) } else { BLOCK_ROWS },
+            right.position(matrix) as usize * self.matrix_floats,
+            if self.epilogue.as_ref().is_some_and(|epilogue| epilogue.cost() > 0 || epilogue.needs_room()) {
+                BAND_ROWS * (WIDEST_PANEL / self.panels.width)
+            } else {
+                BLOCK_ROWS
+            },
         );
         let mut positions = [std::mem::MaybeUninit::uninit(); BLOCK_ROWS];
         let positions = left.list(first + rows.start..first + rows.end, &mut positions);
@@ -211,45 +262,49 @@ impl Product {
             let columns = self.panels.columns_of(panel);
             let columns = edge + columns.start..edge + columns.end;
             for Chunk { depth, runs: covered } in &self.chunks {
-                let (position, is_last) =
-                    (packed + self.panels.position(panel, skipped + depth.start), covered.end == runs.len());
+                let epilogue = self.epilogue.as_ref().filter(|_| covered.end == runs.len());
                 // SAFETY: the rows, the chunk and the panel lie inside the operands and the result.
                 unsafe {
-                    let (start, mut ahead) =
-                        self.fetch(memory, position, (depth.len(), self.panels.pitch(panel)), tiles.len(), thread);
+                    let chunk = (packed, panel, skipped + depth.start..skipped + depth.end);
+                    let (start, mut ahead) = self.fetch(memory, chunk, tiles.len(), thread);
                     for (row, rows) in (top..).step_by(band).zip(positions.chunks(band)) {
+                        let (result, stride) = match self.room {
+                            Some(room) => (room.of(memory, thread), self.panels.width),
+                            None => (memory.output().add(result + row * stride + columns.start), stride),
+                        };
                         let strip = Strip {
                             left: memory.floats(0),
                             rows,
                             runs: &runs[covered.clone()],
                             panel: start,
                             columns: columns.len(),
-                            result: memory.output().add(result + row * stride + columns.start),
+                            result,
                             stride,
                             resumes: depth.start > 0,
-                            fused: if is_last {
-                                self.epilogue.fused(memory, row, columns.start)
-                            } else {
-                                Fused::default()
-                            },
+                            fused: epilogue
+                                .map_or_else(Fused::default, |epilogue| epilogue.fused(memory, row, columns.start)),
                             ahead,
                         };
                         // A recurrent state decays to subnormal numbers in silence.
                         let flushing = (!self.isa.is_amd()).then(|| Flushing::start());
                         ahead.0 = strip.multiply(self.isa);
                         flushing.into_iter().for_each(Flushing::end);
-                        if is_last {
-                            self.epilogue.finish(
-                                memory,
-                                (strip.result, stride),
-                                row..row + rows.len(),
-                                columns.clone(),
-                            );
+                        if let Some(epilogue) = epilogue {
+                            epilogue.finish(memory, (strip.result, stride), row..row + rows.len(), columns.clone());
                         }
                     }
                 }
             }
         }
+    }
+}
+
+fn is_worth_widening(weights: &Weights, rows: usize, isa: Isa) -> bool {
+    match &weights.form {
+        Form::Floats(floats) if floats.width == Width::Half && isa.is_amd() => false,
+        Form::Floats(floats) => floats.width != Width::Single && rows > MOST_NARROW_ROWS[usize::from(isa.is_amd())],
+        Form::Codes(_) => false,
+        Form::Blocks(_) => rows > MOST_BLOCK_ROWS,
     }
 }
 
@@ -276,10 +331,14 @@ impl Routine for Product {
         if let Right::Given(packer, place, split) = &self.right {
             split.run(team, |units, _| {
                 for (matrix, panel) in units.map(|unit| (unit / panels.count, unit % panels.count)) {
-                    let to =
-                        memory.scratch().wrapping_add(place + matrix * panels.floats() + panels.position(panel, 0));
+                    let start = memory.scratch().wrapping_add(place + matrix * self.matrix_floats);
                     // SAFETY: the scratch has room for every matrix, and each panel belongs to one task.
-                    unsafe { packer.pack(memory.floats(1), matrix, panel, to) };
+                    unsafe {
+                        packer.pack(memory.floats(1), matrix, panel, start.add(panels.position(panel, 0)));
+                        if self.zero_point.is_some() {
+                            codes::sum_columns(self.isa, panels, panel, start);
+                        }
+                    }
                 }
             });
         }

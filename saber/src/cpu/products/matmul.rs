@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Weights;
 use super::driver::{Operands, Product};
 use super::panels::Packer;
 use super::tile::Run;
+use super::{Weights, codes, doubles};
 use crate::cpu::Isa;
-use crate::cpu::maps::Epilogue;
 use crate::cpu::problem::{Problem, Routine};
 use crate::cpu::rows::Rows;
-use crate::{Expr, Geometry, Result, Shape};
+use crate::{DataType, Expr, Geometry, Result, Shape};
 
 pub(super) fn packer(right: &Geometry, isa: Isa) -> Packer {
     Packer::new(right, right.rank() - 2, isa)
@@ -32,13 +31,19 @@ pub(in crate::cpu) fn bind(
     weights: Option<&Arc<Weights>>,
 ) -> Result<Box<dyn Routine>> {
     let rank = problem.result.rank();
-    problem.make_contiguous(0, problem.operands[0].rank() - 1)?;
+    let (left, right) = (problem.operands[0].shape.clone(), problem.operands[1].shape.clone());
+    if problem.zero_point.is_none() {
+        problem.make_contiguous(0, left.len() - 1)?;
+    } else {
+        codes::arrange(problem, 0, (left.len() - 1, 1), (&left, &[]))?;
+        codes::arrange_weights(problem, right.len() - 2, weights.is_some())?;
+    }
     let ((result, pitch), packer) = (problem.spaced_result_rows(rank - 1)?, packer(&problem.operands[1], problem.isa));
     // The leading axes that share one right operand are all rows of one product.
-    let right = Geometry::dense(&problem.operands[1].shape).broadcast(
+    let repeated = Geometry::dense(&problem.operands[1].shape).broadcast(
         &[&result.shape[..rank - 2], &problem.operands[1].shape[problem.operands[1].rank() - 2..]].concat(),
     )?;
-    let distinct = (0..rank - 2).rfind(|&axis| right.strides[axis] != 0).map_or(0, |axis| axis + 1);
+    let distinct = (0..rank - 2).rfind(|&axis| repeated.strides[axis] != 0).map_or(0, |axis| axis + 1);
     let mut batch = Shape::from(&result.shape[..rank - 2]);
     batch[distinct..].fill(1);
     let operands = Operands {
@@ -52,6 +57,8 @@ pub(in crate::cpu) fn bind(
         side_by_side: false,
         pitch,
     };
-    let epilogue = Epilogue::new(problem, epilogue, 2, (&result.shape, &(0..rank).collect::<Shape>()), true)?;
-    Product::bind(problem, operands, packer, weights, epilogue)
+    if problem.types[0] == DataType::F64 {
+        return doubles::bind(problem, operands, problem.operands[1].clone(), right.len() - 2);
+    }
+    Product::bind(problem, operands, packer, weights, (epilogue, &result.shape, &(0..rank).collect::<Shape>()))
 }

@@ -4,13 +4,18 @@
 //! A convolution's taps are such runs, so it needs no unfolded copy. The right operand is packed into panels.
 
 mod attention;
+mod blocks;
+mod codes;
 mod conv;
 mod dots;
+mod doubles;
 mod driver;
+mod kinds;
 mod matmul;
 mod panels;
 mod tile;
 mod weights;
+mod width;
 pub(super) mod winograd;
 
 pub(super) use attention::bind as bind_attention;

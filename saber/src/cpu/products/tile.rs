@@ -1,5 +1,8 @@
 //! The register tile that does every product's arithmetic.
 
+use super::blocks::Blocks;
+use super::kinds::{self, Kind};
+use super::width::Width;
 use crate::cpu::maps::Fused;
 use crate::cpu::vector::*;
 
@@ -24,6 +27,13 @@ pub(super) const fn tallest<S: Lanes>(vectors: usize) -> usize {
     height_within(if rows < MOST_ROWS { rows } else { MOST_ROWS })
 }
 
+/// The same for a kind of panel.
+const fn tallest_of<S: Lanes, K: Kind<S>>(vectors: usize) -> usize {
+    let rows = tallest::<S>(if K::IS_NARROW { widest(S::REGISTERS) } else { vectors });
+    let rows = if K::NEEDS_REGISTERS { height_within(rows * 2 / 3) } else { rows };
+    if K::CODE_BITS > 0 { rows / 2 } else { rows }
+}
+
 /// The height of the tallest tile of at most `rows`. There are tiles of 1 to 6, 8 and 12 rows.
 const fn height_within(rows: usize) -> usize {
     match rows {
@@ -42,10 +52,25 @@ pub(super) struct Run {
 
 /// One row of whole vectors for each element of a strip's runs.
 #[derive(Clone, Copy)]
-pub(super) enum Panel {
-    Floats(*const f32),
-    /// The upper halves of floats. Each tile widens them again, so this suits few rows.
-    Narrow(*const u16),
+pub(super) enum Panel<'a> {
+    /// Each tile widens narrow floats again, so those suit few rows.
+    Floats(*const u8, Width),
+    /// Words of four `i8`, for a left operand of such words of `u8`.
+    Codes {
+        start: *const u8,
+        /// The sum of each column, and the left operand's zero point.
+        sums: (*const i32, u8),
+        /// Whether the results are stored as `f32`, and not as `i32`.
+        converts: bool,
+    },
+    /// A panel by its number, for one run of its depth.
+    Blocks(&'a Blocks, usize),
+}
+
+impl Panel<'_> {
+    pub fn of(floats: *const f32) -> Self {
+        Self::Floats(floats.cast(), Width::Single)
+    }
 }
 
 /// Some rows of the left operand times one panel of the right.
@@ -55,7 +80,7 @@ pub(super) struct Strip<'a> {
     /// The position of each row in `left`.
     pub rows: &'a [isize],
     pub runs: &'a [Run],
-    pub panel: Panel,
+    pub panel: Panel<'a>,
     pub columns: usize,
     pub result: *mut f32,
     pub stride: usize,
@@ -80,16 +105,26 @@ impl Strip<'_> {
         // SAFETY: the caller's promise.
         dispatch!(isa, simd => unsafe {
             match self.panel {
-                Panel::Floats(_) => self.tiles::<_, false>(simd),
-                Panel::Narrow(_) => self.tiles::<_, true>(simd),
+                Panel::Floats(_, Width::Single) => self.tiles::<_, kinds::Singles>(simd),
+                Panel::Floats(_, Width::Brain) => self.tiles::<_, kinds::Brains>(simd),
+                Panel::Floats(_, Width::Half) => self.tiles::<_, kinds::Halves>(simd),
+                Panel::Blocks(blocks, _) if blocks.bits == 4 => self.tiles::<_, kinds::InBlocks<4>>(simd),
+                Panel::Blocks(..) => self.tiles::<_, kinds::InBlocks<8>>(simd),
+                Panel::Codes { .. } => match isa.1 {
+                    Dot::Own => self.tiles::<_, kinds::Codes>(simd),
+                    #[cfg(target_arch = "aarch64")]
+                    Dot::Dotprod => self.tiles::<_, kinds::DotCodes<true>>(simd),
+                    #[cfg(target_arch = "aarch64")]
+                    Dot::I8mm => self.tiles::<_, kinds::DotCodes<false>>(simd),
+                },
             }
         })
     }
 
     #[inline(always)]
-    unsafe fn tiles<S: Lanes, const NARROW: bool>(mut self, simd: S) -> *const u8 {
+    unsafe fn tiles<S: Lanes, K: Kind<S>>(mut self, simd: S) -> *const u8 {
         let vectors = self.columns.div_ceil(S::LANES);
-        let tallest = tallest::<S>(if NARROW { widest(S::REGISTERS) } else { vectors });
+        let tallest = tallest_of::<S, K>(vectors);
         while !self.rows.is_empty() {
             // A tile of very few rows waits on its loads, so the last two share what is left.
             let left = self.rows.len();
@@ -100,9 +135,9 @@ impl Strip<'_> {
             macro_rules! choose {
                 ($($vectors:literal: $($rows:literal)+;)+) => {
                     match (vectors, height) {
-                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= self::tallest::<S>(if NARROW { widest(S::REGISTERS) } else { $vectors }) } => {
+                        $($(($vectors, $rows) if const { $vectors <= widest(S::REGISTERS) && $rows <= tallest_of::<S, K>($vectors) } => {
                             // SAFETY: the caller's promise.
-                            unsafe { run_tiles::<S, $rows, $vectors, NARROW>(simd, &self, count) }
+                            unsafe { run_tiles::<S, K, $rows, $vectors>(simd, &self, count) }
                         })+)+
                         _ => unreachable!("no tile has {height} rows of {vectors} vectors"),
                     }
@@ -119,7 +154,7 @@ impl Strip<'_> {
 
 /// Each shape of tile is a function of its own, so that nothing else competes for its registers.
 #[inline(never)]
-unsafe fn run_tiles<S: Lanes, const ROWS: usize, const VECTORS: usize, const NARROW: bool>(
+unsafe fn run_tiles<S: Lanes, K: Kind<S>, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     strip: &Strip<'_>,
     count: usize,
@@ -130,7 +165,7 @@ unsafe fn run_tiles<S: Lanes, const ROWS: usize, const VECTORS: usize, const NAR
             let mut ahead = strip.ahead.0;
             for (number, rows) in strip.rows.as_chunks::<ROWS>().0[..count].iter().enumerate() {
                 // SAFETY: the caller's promise.
-                ahead = unsafe { tile::<S, ROWS, VECTORS, NARROW>(simd, strip, number * ROWS, rows, ahead) };
+                ahead = unsafe { tile::<S, K, ROWS, VECTORS>(simd, strip, number * ROWS, rows, ahead) };
             }
             ahead
         },
@@ -139,7 +174,7 @@ unsafe fn run_tiles<S: Lanes, const ROWS: usize, const VECTORS: usize, const NAR
 
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "rows and vectors index several arrays at once")]
-unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize, const NARROW: bool>(
+unsafe fn tile<S: Lanes, K: Kind<S>, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     strip: &Strip<'_>,
     top: usize,
@@ -160,12 +195,18 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize, const NARROW: 
     // SAFETY: the strip lies inside its operands and its result.
     unsafe {
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
-        if strip.resumes {
+        if K::HAS_CODES
+            && let Panel::Codes { sums: (columns, zero), .. } = strip.panel
+        {
+            let factor = K::LEFT_OFFSET - i32::from(zero);
+            each_sum!(|row, v| sums[row][v] =
+                (simd.load(columns.add(v * S::LANES).cast()).bitcast::<Words<S>>() * factor).bitcast());
+        } else if strip.resumes {
             each_sum!(|row, v| sums[row][v] = simd.load_first(result(row, v), count(v)));
         }
 
         // The lines that the end of the tile needs can arrive while it multiplies.
-        if strip.runs.len() > 1 || strip.runs[0].length >= WORTH_FETCHING {
+        if !K::HAS_CODES && (strip.runs.len() > 1 || strip.runs[0].length >= WORTH_FETCHING) {
             each_sum!(|row, v| if (v * S::LANES * size_of::<f32>()).is_multiple_of(CACHE_LINE) {
                 simd.prefetch(result(row, v).cast());
             });
@@ -178,38 +219,33 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize, const NARROW: 
             }
         }
 
-        let mut panel: *const u8 = match strip.panel {
-            Panel::Floats(start) => start.cast(),
-            Panel::Narrow(start) => start.cast(),
-        };
-        let (bytes, step) = (S::LANES * if NARROW { size_of::<u16>() } else { size_of::<f32>() }, strip.ahead.1);
-        macro_rules! weights {
-            ($v:ident) => {
-                if NARROW {
-                    simd.load_narrow(panel.add($v * bytes).cast())
-                } else {
-                    simd.load(panel.add($v * bytes).cast())
-                }
-            };
-        }
+        let (bytes, step) = (S::LANES * if K::IS_NARROW { size_of::<u16>() } else { size_of::<f32>() }, strip.ahead.1);
         let mut left = [strip.left; ROWS];
         for row in 0..ROWS {
             left[row] = strip.left.wrapping_offset(rows[row]);
         }
-        for run in strip.runs {
+        let (mut panel, runs) = match strip.panel {
+            Panel::Blocks(blocks, panel) if K::CODE_BITS > 0 => {
+                blocks.multiply::<S, K, ROWS, VECTORS>(simd, (panel, strip.runs[0]), &left, &mut sums);
+                (ahead, &[][..])
+            }
+            Panel::Floats(start, _) | Panel::Codes { start, .. } if K::CODE_BITS == 0 => (start, strip.runs),
+            _ => unreachable!("the kind was chosen by the panel"),
+        };
+        for run in runs {
             let (mut k, end) = (run.offset, run.offset + run.length as isize);
-            while S::MULTIPLIES_BY_LANE && k + S::LANES as isize <= end {
+            while S::MULTIPLIES_BY_LANE && !K::NEEDS_REGISTERS && k + S::LANES as isize <= end {
                 let mut factors = [simd.splat(0.0); ROWS];
                 for row in 0..ROWS {
-                    factors[row] = simd.load(left[row].wrapping_offset(k));
+                    factors[row] = K::factors(simd.load_unaligned(left[row].wrapping_offset(k)));
                 }
                 unrolled!(lane < S::LANES => {
                     simd.prefetch(ahead);
                     // The factors leave no room for a whole row of the panel, so its vectors come one by one.
                     for v in 0..VECTORS {
-                        let right = weights!(v);
+                        let right = K::load(simd, panel.add(v * bytes));
                         for row in 0..ROWS {
-                            sums[row][v] = simd.mul_add_lane(right, factors[row], lane, sums[row][v]);
+                            sums[row][v] = K::multiply_add_lane(simd, right, factors[row], lane, sums[row][v]);
                         }
                     }
                     (panel, ahead) = (panel.add(VECTORS * bytes), ahead.wrapping_add(step));
@@ -219,21 +255,27 @@ unsafe fn tile<S: Lanes, const ROWS: usize, const VECTORS: usize, const NARROW: 
             for k in k..end {
                 let mut right = [simd.splat(0.0); VECTORS];
                 for v in 0..VECTORS {
-                    right[v] = weights!(v);
+                    right[v] = K::load(simd, panel.add(v * bytes));
                 }
                 simd.prefetch(ahead);
-                if VECTORS * bytes > CACHE_LINE * if NARROW { 1 } else { 2 } {
+                if VECTORS * bytes > CACHE_LINE * if K::IS_NARROW { 1 } else { 2 } {
                     simd.prefetch(ahead.wrapping_add(CACHE_LINE));
                 }
-                each_sum!(
-                    |row, v| sums[row][v] = simd.splat(*left[row].wrapping_offset(k)).mul_add(right[v], sums[row][v])
-                );
+                for row in 0..ROWS {
+                    let factor = K::factors(simd.splat(left[row].wrapping_offset(k).read_unaligned()));
+                    for v in 0..VECTORS {
+                        sums[row][v] = K::multiply_add(simd, right[v], factor, sums[row][v]);
+                    }
+                }
                 (panel, ahead) = (panel.add(VECTORS * bytes), ahead.wrapping_add(step));
             }
         }
 
         // One test for the whole tile, and not one for each sum.
-        let Fused { bias, residual, clamp } = strip.fused;
+        let Fused { bias, residual, clamp } = if K::HAS_CODES { Fused::default() } else { strip.fused };
+        if K::HAS_CODES && matches!(strip.panel, Panel::Codes { converts: true, .. }) {
+            each_sum!(|row, v| sums[row][v] = sums[row][v].bitcast::<Words<S>>().to_float());
+        }
         if bias.is_some() {
             // Added last, so that a large one does not swallow the products one by one.
             each_sum!(|row, v| sums[row][v] += strip.fused.bias(simd, v * S::LANES, count(v)));

@@ -1,21 +1,23 @@
-//! Constant weights, in the order in which a kernel reads them, and in the narrowest type that holds them exactly.
+//! Constant weights, in the order in which a kernel reads them, and in the narrowest form that holds them exactly.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::blocks::Blocks;
 use super::panels::{Packer, Panels};
-use super::{conv, matmul};
+use super::width::{Floats, Width};
+use super::{codes, conv, matmul};
 use crate::cpu::depthwise;
 use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
-use crate::{Array, Buffer, Geometry, Primitive, Result, Shape, element_count, ensure};
+use crate::{Array, Buffer, DataType, Geometry, Primitive, Quantized, Result, Shape, element_count, ensure};
 
 /// Smaller matrices stay in cache, where reading half the bytes gains less than widening them costs.
 const LEAST_NARROWED: usize = 1 << 15;
 /// The floats of a matrix that are read at a time, so that they are still in cache when they are packed.
 const SLAB_FLOATS: usize = 1 << 16;
 
-/// Constant `f32` weights that are yet to be read.
+/// Constant weights of `f32` or `i8` that are yet to be read.
 pub trait WeightSource {
     /// The size of each axis.
     fn shape(&self) -> &[usize];
@@ -27,19 +29,30 @@ pub trait WeightSource {
 
     /// Reads a range of that axis, or else everything.
     fn read(&self, slab: Option<Range<usize>>) -> Result<Array>;
+
+    /// Reads the codes that the floats stand for, if they are quantized.
+    fn read_quantized(&self) -> Result<Option<Quantized>> {
+        Ok(None)
+    }
 }
 
-/// The second operand of a product or a convolution: panels, or what [`depthwise::pack`] gives.
+/// The second operand of a product or a convolution.
 pub(in crate::cpu) struct Weights {
     /// The operand's own shape.
     pub shape: Shape,
-    /// Whether only the upper half of each float is kept, as the lower is zero. Many models are trained as `bf16`.
-    pub is_narrow: bool,
-    /// Whether all are whole numbers. Their sums with whole numbers are exact, which quantized models rely on.
+    pub form: Form,
+    /// Whether all are whole numbers. Their sums with whole numbers are exact, which Winograd's would not be.
     pub(super) are_whole: bool,
-    packed: Share,
     /// The filters in Winograd's forms for lines and for squares, once an input size has called for it.
     pub(super) winograd: [OnceLock<Option<Buffer>>; 2],
+}
+
+pub(in crate::cpu) enum Form {
+    /// Panels, or what [`depthwise::pack`] gives.
+    Floats(Floats),
+    /// Panels of words, and the sums of their columns.
+    Codes(Share),
+    Blocks(Blocks),
 }
 
 /// A part of the weights that is read at once, and the panel and the row of it where that part starts.
@@ -52,96 +65,118 @@ impl Weights {
     /// Packs the weights, unless the primitive has none or they are empty.
     pub fn pack(
         primitive: &Primitive,
-        source: &dyn WeightSource,
+        (source, dtype): (&dyn WeightSource, DataType),
         store: &WeightStore,
         isa: Isa,
     ) -> Result<Option<Self>> {
         let (shape, count) = (source.shape(), element_count(source.shape())?);
+        let of = |form: Form, are_whole: bool| {
+            Some(Self { shape: shape.into(), form, are_whole, winograd: Default::default() })
+        };
         let groups = match primitive {
             _ if count == 0 => return Ok(None),
-            _ if depthwise::applies(primitive, shape, isa) => {
-                let (mut weights, array) = (Self::zeroed(shape, count, false, store)?, source.read(None)?);
-                ensure!(array.shape() == shape, Shape, "weights of {:?} were read for {shape:?}", array.shape());
-                depthwise::pack(shape, array.as_slice()?, bytemuck::cast_slice_mut(weights.packed.bytes_mut()));
-                flush_subnormals(bytemuck::cast_slice_mut(weights.packed.bytes_mut()), isa);
-                return Ok(Some(weights));
+            _ if depthwise::applies(primitive, (shape, dtype), isa) => {
+                let (mut floats, array) = (Floats::zeroed(count, Width::Single, store)?, read(source, None, dtype)?);
+                let array = if dtype == DataType::F32 {
+                    array
+                } else {
+                    Array::from_numbers(DataType::F32, shape, array.numbers())?
+                };
+                let values = array.as_slice()?;
+                floats.write(0, count, isa, |packed| depthwise::pack(shape, values, packed));
+                return Ok(of(Form::Floats(floats), true));
             }
             Primitive::Conv { groups, .. } if shape[0].checked_rem(*groups) == Some(0) => Some(*groups),
             Primitive::MatMul { .. } => None,
             _ => return Ok(None),
         };
-        let packer = |shape: &[usize]| match groups {
-            Some(groups) => conv::packer(&Geometry::dense(shape), groups, isa),
-            None => matmul::packer(&Geometry::dense(shape), isa),
+        let packer = |geometry: &Geometry| match groups {
+            Some(groups) => conv::packer(geometry, groups, isa),
+            None => matmul::packer(geometry, isa),
         };
-        let Packer { panels, matrices, .. } = packer(shape);
-        let (floats, slabs) = (element_count(&[matrices, panels.floats()])?, slabs(source, groups, &panels));
-        // The first slab shows whether the weights may be narrow. If a later one is not, they are packed again.
-        let mut narrows = groups.is_none() && count >= LEAST_NARROWED;
-        'attempt: loop {
-            let mut weights = None;
-            for Slab { range, start } in &slabs {
-                let (array, mut expected) = (source.read(range.clone())?, Shape::from(shape));
-                source
-                    .slab_axis()
-                    .zip(range.as_ref())
-                    .into_iter()
-                    .for_each(|(axis, range)| expected[axis] = range.len());
-                ensure!(
-                    array.shape() == &expected[..],
-                    Shape,
-                    "weights of {:?} were read for {expected:?}",
-                    array.shape()
-                );
-                let values = array.as_slice()?;
-                narrows = narrows && has_no_low_bits(values, isa);
-                let weights = match &mut weights {
-                    Some(Self { is_narrow: true, .. }) if !narrows => continue 'attempt,
-                    Some(weights) => weights,
-                    None => weights.insert(Self::zeroed(shape, floats, narrows, store)?),
-                };
-                weights.are_whole =
-                    weights.are_whole && groups.is_some() && values.iter().all(|&value| value == value as i32 as f32);
-                weights.fill(&panels, *start, &packer(array.shape()), values, isa);
-            }
-            return Ok(weights);
+        if dtype == DataType::I8 {
+            let depth = if groups.is_some() { 1 } else { shape.len() - 2 };
+            return Ok(of(Form::Codes(codes::pack(&read(source, None, dtype)?, depth, packer, store, isa)?), true));
+        }
+        if groups.is_none()
+            && count >= LEAST_NARROWED
+            && let Some(quantized) = source.read_quantized()?.filter(|quantized| quantized.codes.shape() == shape)
+            && let Some(blocks) = Blocks::pack(&quantized, store, isa)?
+        {
+            return Ok(of(Form::Blocks(blocks), false));
+        }
+        let (floats, are_whole) = pack_floats(source, groups, packer, store, isa)?;
+        Ok(of(Form::Floats(floats), are_whole))
+    }
+
+    /// The packed floats, unless the weights have another form.
+    pub fn floats(&self) -> Option<&Floats> {
+        if let Form::Floats(floats) = &self.form { Some(floats) } else { None }
+    }
+
+    /// The first of them, if they are `f32`.
+    pub fn singles(&self) -> Option<*const f32> {
+        self.floats().filter(|floats| floats.width == Width::Single).map(|floats| floats.at(0).cast())
+    }
+
+    /// The bytes that a run reads.
+    pub fn bytes(&self) -> usize {
+        let count: usize = self.shape.iter().product();
+        match &self.form {
+            Form::Floats(floats) => count * floats.width.bytes(),
+            Form::Codes(_) => count,
+            Form::Blocks(blocks) => blocks.bytes(),
         }
     }
+}
 
-    fn zeroed(shape: &[usize], count: usize, is_narrow: bool, store: &WeightStore) -> Result<Self> {
-        let packed = store.take(count * if is_narrow { size_of::<u16>() } else { size_of::<f32>() })?;
-        Ok(Self { shape: shape.into(), is_narrow, are_whole: true, packed, winograd: Default::default() })
-    }
+fn read(source: &dyn WeightSource, slab: Option<Range<usize>>, dtype: DataType) -> Result<Array> {
+    let (array, mut shape) = (source.read(slab.clone())?, Shape::from(source.shape()));
+    source.slab_axis().zip(slab).into_iter().for_each(|(axis, range)| shape[axis] = range.len());
+    let fits = (array.dtype(), array.shape()) == (dtype, &shape[..]);
+    ensure!(fits, Shape, "weights of {} {:?} were read for {dtype} {shape:?}", array.dtype(), array.shape());
+    Ok(array)
+}
 
-    /// Packs a slab, whose `values` fill the geometry of `packer`, into `panels` from a panel and a row on.
-    fn fill(&mut self, panels: &Panels, (first, row): (usize, usize), packer: &Packer, values: &[f32], isa: Isa) {
-        let mut wide = vec![0.0; if self.is_narrow { packer.panels.depth * packer.panels.width } else { 0 }];
-        for (matrix, panel) in
-            (0..packer.matrices).flat_map(|matrix| (0..packer.panels.count).map(move |panel| (matrix, panel)))
-        {
-            let (start, count) = (
-                matrix * panels.floats() + panels.position(first + panel, row),
-                packer.panels.depth * packer.panels.pitch(panel),
-            );
-            let bytes = self.packed.bytes_mut();
-            let floats =
-                &mut if self.is_narrow { &mut wide[..] } else { &mut bytemuck::cast_slice_mut(bytes)[start..] }
-                    [..count];
-            // SAFETY: the values hold the matrix, and `floats` is as long as this panel.
-            unsafe { packer.pack(values.as_ptr(), matrix, panel, floats.as_mut_ptr()) };
-            flush_subnormals(floats, isa);
-            if self.is_narrow {
-                let halves = &mut bytemuck::cast_slice_mut::<u8, u16>(bytes)[start..][..count];
-                dispatch!(isa, _simd => for (half, float) in halves.iter_mut().zip(&wide) {
-                    *half = (float.to_bits() >> 16) as u16;
+/// The panels, and whether they are those of a convolution with whole weights.
+///
+/// The first slab chooses the width. If a later one does not fit that, all are packed again.
+fn pack_floats(
+    source: &dyn WeightSource,
+    groups: Option<usize>,
+    packer: impl Fn(&Geometry) -> Packer,
+    store: &WeightStore,
+    isa: Isa,
+) -> Result<(Floats, bool)> {
+    let Packer { panels, matrices, .. } = packer(&Geometry::dense(source.shape()));
+    let (count, slabs) = (element_count(&[matrices, panels.floats()])?, slabs(source, groups, &panels));
+    let mut widths =
+        Width::ALL.into_iter().filter(|_| element_count(source.shape()).is_ok_and(|count| count >= LEAST_NARROWED));
+    'attempt: loop {
+        let (mut packed, mut are_whole) = (None::<Floats>, groups.is_some());
+        for Slab { range, start: (first, row) } in &slabs {
+            let array = read(source, range.clone(), DataType::F32)?;
+            let (values, packer) = (array.as_slice()?, packer(array.view().geometry));
+            let packed = match &mut packed {
+                Some(packed) if !packed.width.holds(values, isa) => continue 'attempt,
+                Some(packed) => packed,
+                None => {
+                    let width = widths.find(|width| width.holds(values, isa)).unwrap_or(Width::Single);
+                    packed.insert(Floats::zeroed(count, width, store)?)
+                }
+            };
+            are_whole = are_whole && values.iter().all(|&value| value == value as i32 as f32);
+            for (matrix, panel) in
+                (0..packer.matrices).flat_map(|matrix| (0..packer.panels.count).map(move |panel| (matrix, panel)))
+            {
+                let start = matrix * panels.floats() + panels.position(first + panel, *row);
+                packed.write(start, packer.panels.depth * packer.panels.pitch(panel), isa, |floats| {
+                    // SAFETY: the values hold the matrix, and `floats` is as long as this panel.
+                    unsafe { packer.pack(values.as_ptr(), matrix, panel, floats.as_mut_ptr()) }
                 });
             }
         }
-    }
-
-    /// The first weight: an `f32`, or a `u16` if they are narrow.
-    pub fn start<T>(&self) -> *const T {
-        self.packed.start().cast_const().cast()
+        return Ok((packed.expect("there is a slab"), are_whole));
     }
 }
 
@@ -160,27 +195,4 @@ fn slabs(source: &dyn WeightSource, groups: Option<usize>, panels: &Panels) -> V
         }
         _ => vec![Slab { range: None, start: (0, 0) }],
     }
-}
-
-fn has_no_low_bits(floats: &[f32], isa: Isa) -> bool {
-    dispatch!(isa, _simd => floats.iter().fold(0, |bits, float| bits | float.to_bits())) as u16 == 0
-}
-
-/// Some CPUs multiply subnormal numbers a hundred times slower.
-fn flush_subnormals(floats: &mut [f32], isa: Isa) {
-    dispatch!(isa, _simd => for float in floats {
-        *float = if float.abs() < f32::MIN_POSITIVE { 0.0 } else { *float };
-    });
-}
-
-/// Widens `count` narrow weights, a multiple of the lanes, and fetches half as many from `ahead` on.
-///
-/// # Safety
-/// They must be readable at `from` and writable at `to`.
-pub(super) unsafe fn widen(isa: Isa, from: *const u16, to: *mut f32, count: usize, ahead: *const u8) {
-    dispatch!(isa, simd => for at in (0..count).step_by(simd.lanes()) {
-        simd.prefetch(ahead.wrapping_add(at));
-        // SAFETY: the caller's promise.
-        unsafe { simd.store(to.add(at), simd.load_narrow(from.add(at))) };
-    });
 }

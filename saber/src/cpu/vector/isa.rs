@@ -9,7 +9,18 @@ const CAP: &str = "ANAKIN_ISA";
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
-pub struct Isa(pub(in crate::cpu) Token);
+pub struct Isa(pub(in crate::cpu) Token, pub(in crate::cpu) Dot);
+
+/// How bytes are multiplied. ARM's extensions for that change no other kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::cpu) enum Dot {
+    /// As the instruction set itself does.
+    Own,
+    #[cfg(target_arch = "aarch64")]
+    Dotprod,
+    #[cfg(target_arch = "aarch64")]
+    I8mm,
+}
 
 /// Proof that the CPU has an instruction set.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +63,15 @@ pub(in crate::cpu) use dispatch;
 impl Isa {
     /// All that this CPU has, the widest first.
     pub fn available() -> Vec<Self> {
-        native::tokens().into_iter().flatten().map(Self).collect()
+        let dots = [
+            #[cfg(target_arch = "aarch64")]
+            std::arch::is_aarch64_feature_detected!("i8mm").then_some(Dot::I8mm),
+            #[cfg(target_arch = "aarch64")]
+            std::arch::is_aarch64_feature_detected!("dotprod").then_some(Dot::Dotprod),
+            Some(Dot::Own),
+        ];
+        let tokens = native::tokens().into_iter().flatten();
+        tokens.flat_map(|token| dots.into_iter().flatten().map(move |dot| Self(token, dot))).collect()
     }
 
     /// The widest one, or the one that the environment variable `ANAKIN_ISA` names.
@@ -68,12 +87,18 @@ impl Isa {
         *CHOSEN
     }
 
-    /// `avx512`, `avx2` or `baseline` on x86-64, and elsewhere `neon`, `simd128` or `scalar`.
+    /// `avx512`, `avx2` or `baseline` on x86-64; `i8mm`, `dotprod` or `neon` on ARM; elsewhere `simd128` or `scalar`.
     pub fn name(self) -> &'static str {
         fn of<S: Lanes>(_: S) -> &'static str {
             S::NAME
         }
-        dispatch!(self, simd => of(simd))
+        match self.1 {
+            Dot::Own => dispatch!(self, simd => of(simd)),
+            #[cfg(target_arch = "aarch64")]
+            Dot::Dotprod => "dotprod",
+            #[cfg(target_arch = "aarch64")]
+            Dot::I8mm => "i8mm",
+        }
     }
 
     /// The size of a core's second-level cache, or a common one where the CPU does not say.
@@ -98,6 +123,14 @@ impl Isa {
             false
         });
         *IS_AMD
+    }
+
+    /// How many times more products of bytes than of floats it does in a cycle.
+    pub(in crate::cpu) fn gain_of_codes(self) -> f64 {
+        fn has_dot<S: Lanes>(_: S) -> bool {
+            S::HAS_DOT
+        }
+        if self.1 != Dot::Own || dispatch!(self, simd => has_dot(simd)) { 4.0 } else { 1.3 }
     }
 
     pub(in crate::cpu) fn lanes(self) -> usize {

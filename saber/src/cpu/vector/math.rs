@@ -106,3 +106,14 @@ pub fn max<S: Lanes>(simd: S, a: Vector<S>, b: Vector<S>) -> Vector<S> {
 pub fn min<S: Lanes>(simd: S, a: Vector<S>, b: Vector<S>) -> Vector<S> {
     a.is_nan().select(a, simd.at_most(a, b))
 }
+
+/// The nearest `f16`.
+#[inline(always)]
+pub fn round_to_half<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
+    let (size, infinity) = (x.abs(), simd.splat(f32::INFINITY));
+    // A number 2^13 times as large has the steps of an `f16`, and no steps are finer than those of a half.
+    let coarse =
+        clamp(simd, Vector::<S>::from_bits(size.to_bits() & infinity.to_bits()) * simd.splat(8192.0), [0.5, 1e12]);
+    let rounded = size + coarse - coarse;
+    rounded.simd_gt(simd.splat(65504.0)).select(infinity, rounded).copysign(x)
+}

@@ -18,13 +18,19 @@ pub(super) mod rare;
 mod subnormals;
 
 pub(super) use fearless_simd::prelude::*;
+pub(super) use isa::Dot;
 pub use isa::Isa;
 pub(super) use isa::Token;
 pub(super) use isa::dispatch;
+#[cfg(target_arch = "aarch64")]
+pub(super) use native::dot_by_lane;
 pub(super) use subnormals::Flushing;
 
 /// A register of floats.
 pub(super) type Vector<S> = <S as Simd>::f32s;
+
+/// A register of 32-bit integers, or of words that each hold several narrower ones.
+pub(super) type Words<S> = <S as Simd>::i32s;
 
 /// The lanes of the widest instruction set.
 pub(super) const MOST_LANES: usize = 16;
@@ -37,6 +43,9 @@ pub(super) trait Lanes: Simd {
     const REGISTERS: usize;
     /// Whether [`Lanes::mul_add_lane`] is one instruction, so that one load brings the factors of several.
     const MULTIPLIES_BY_LANE: bool = false;
+
+    /// Whether [`Lanes::dot`] is one instruction, and so needs no registers of its own.
+    const HAS_DOT: bool = false;
 
     #[inline(always)]
     fn lanes(self) -> usize {
@@ -54,6 +63,17 @@ pub(super) trait Lanes: Simd {
     unsafe fn load(self, from: *const f32) -> Vector<Self> {
         // SAFETY: the caller's promise.
         Self::f32s::from_slice(self, unsafe { std::slice::from_raw_parts(from, Self::LANES) })
+    }
+
+    /// The same from any address, as words of bytes may lie at.
+    ///
+    /// # Safety
+    /// A whole vector must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_unaligned(self, from: *const f32) -> Vector<Self> {
+        // SAFETY: the caller's promise.
+        Self::u8s::from_slice(self, unsafe { std::slice::from_raw_parts(from.cast(), size_of::<Vector<Self>>()) })
+            .bitcast()
     }
 
     /// # Safety
@@ -99,9 +119,73 @@ pub(super) trait Lanes: Simd {
     /// # Safety
     /// One for each lane must be readable at `from`.
     #[inline(always)]
-    unsafe fn load_narrow(self, from: *const u16) -> Vector<Self> {
+    unsafe fn load_bf16(self, from: *const u16) -> Vector<Self> {
         // SAFETY: the caller's promise.
         Self::f32s::from_fn(self, |lane| f32::from_bits(u32::from(unsafe { *from.add(lane) }) << 16))
+    }
+
+    /// Loads finite `f16`.
+    ///
+    /// # Safety
+    /// One for each lane must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const u16) -> Vector<Self> {
+        // SAFETY: the caller's promise.
+        let signed = unsafe { self.load_bf16(from) };
+        let size: Words<Self> = signed.abs().bitcast::<Words<Self>>() >> 16;
+        let normal: Vector<Self> = ((size << 13) + ((127 - 15) << 23)).bitcast();
+        let steps: Vector<Self> = size.to_float();
+        steps.simd_lt(self.splat(1024.0)).select(steps * self.splat(1.0 / 16_777_216.0), normal).copysign(signed)
+    }
+
+    /// Loads the first `count` bytes, or one for each lane if there are fewer lanes.
+    ///
+    /// # Safety
+    /// They must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_bytes(self, from: *const u8, count: usize) -> Words<Self> {
+        // SAFETY: the caller's promise.
+        let byte = |lane: usize| i32::from(unsafe { *from.add(lane) });
+        if count >= Self::LANES {
+            return Self::i32s::from_fn(self, byte);
+        }
+        Self::i32s::from_fn(self, |lane| if lane < count { byte(lane) } else { 0 })
+    }
+
+    /// Stores the lowest byte of the first `count` lanes, or of all if there are fewer.
+    ///
+    /// # Safety
+    /// They must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store_bytes(self, to: *mut u8, count: usize, words: Words<Self>) {
+        let bytes = self.lowest_bytes(words);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if count >= Self::LANES {
+                return to.copy_from_nonoverlapping(bytes.as_ptr(), Self::LANES);
+            }
+            to.copy_from_nonoverlapping(bytes.as_ptr(), count);
+        }
+    }
+
+    #[inline(always)]
+    fn lowest_bytes(self, words: Words<Self>) -> [u8; MOST_LANES] {
+        std::array::from_fn(|lane| words.as_slice().get(lane).map_or(0, |&word| word as u8))
+    }
+
+    /// Adds the two products of each word's signed halves, none of which is beyond 16 bits.
+    #[inline(always)]
+    fn add_pairs(self, sums: Words<Self>, a: Self::i16s, b: Self::i16s) -> Words<Self> {
+        let products: Words<Self> = (a * b).bitcast();
+        sums + (products >> 16) + (products << 16 >> 16)
+    }
+
+    /// Adds the four products of each word's bytes. Even and odd bytes go apart, as their sum could saturate 16 bits.
+    #[inline(always)]
+    fn dot(self, sums: Words<Self>, unsigned: Words<Self>, signed: Words<Self>) -> Words<Self> {
+        let (unsigned, signed): (Self::u16s, Self::i16s) = (unsigned.bitcast(), signed.bitcast());
+        let even = self.add_pairs(sums, (unsigned & 0xff).bitcast(), signed << 8 >> 8);
+        self.add_pairs(even, (unsigned >> 8).bitcast(), signed >> 8)
     }
 
     /// `vector` with `filler` in the lanes from `count` on.

@@ -12,6 +12,7 @@ use crate::cpu::plane::Plane;
 use crate::cpu::problem::{Memory, OwnScratch, Problem, pieces};
 use crate::cpu::products::Weights;
 use crate::cpu::products::panels::Panels;
+use crate::cpu::products::width::Floats;
 use crate::cpu::vector::*;
 use crate::{Buffer, Result};
 
@@ -37,9 +38,10 @@ pub struct Chunk<const SQUARE: bool> {
     start: *const f32,
     /// The floats from one point's matrix to the next.
     pitch: usize,
-    /// The packed filters that are needed next and the floats from one tap to the next, unless the filters are kept.
-    next: Option<(*const f32, usize)>,
-    floats: usize,
+    /// The packed filters that are needed next and the bytes from one tap to the next, unless the filters are kept.
+    next: Option<(*const u8, usize)>,
+    /// The bytes of one tap of them.
+    bytes: usize,
 }
 
 impl<const SQUARE: bool> Chunk<SQUARE> {
@@ -61,8 +63,7 @@ impl<const SQUARE: bool> Chunk<SQUARE> {
         match self.next {
             None => (self.matrix(point + 1).cast(), 1),
             Some((next, pitch)) => (
-                next.wrapping_add((Self::EARLY_TAPS + point / share) * pitch + point % share * self.floats / share)
-                    .cast(),
+                next.wrapping_add((Self::EARLY_TAPS + point / share) * pitch + point % share * self.bytes / share),
                 share,
             ),
         }
@@ -121,17 +122,21 @@ impl<const SQUARE: bool> Filters<SQUARE> {
         !self.are_kept() || self.weights.winograd[usize::from(SQUARE)].get_or_init(transform_all).is_some()
     }
 
-    /// The first tap of a row of a panel's depth, and the floats from one tap to the next.
-    fn packed(&self, panel: usize, depth: usize) -> (*const f32, usize) {
+    fn floats(&self) -> &Floats {
+        self.weights.floats().expect("only floats are transformed")
+    }
+
+    /// The first tap of a row of a panel's depth, and the bytes from one tap to the next.
+    fn packed(&self, panel: usize, depth: usize) -> (*const u8, usize) {
         let ([row, column], [height, width]) = (self.parts[depth / self.channels], self.kernel);
         let start = panel * self.panels.width * height * width * self.channels;
         let position =
             start + ((row * width + column) * self.channels + depth % self.channels) * self.panels.pitch(panel);
-        (self.weights.start::<f32>().wrapping_add(position), self.channels * self.panels.pitch(panel))
+        (self.floats().at(position), self.channels * self.panels.pitch(panel) * self.floats().width.bytes())
     }
 
     /// The same for what follows the depth before `end`.
-    fn after(&self, panel: usize, end: usize) -> (*const f32, usize) {
+    fn after(&self, panel: usize, end: usize) -> (*const u8, usize) {
         if end < self.panels.depth { self.packed(panel, end) } else { self.packed((panel + 1) % self.panels.count, 0) }
     }
 
@@ -139,14 +144,15 @@ impl<const SQUARE: bool> Filters<SQUARE> {
     unsafe fn transform(&self, panel: usize, depth: Range<usize>, to: *mut f32, pitch: usize) {
         let ((from, taps), (next, next_taps)) = (self.packed(panel, depth.start), self.after(panel, depth.end));
         let width = if SQUARE { TAPS } else { self.kernel[1] - self.parts[depth.start / self.channels][1] };
+        let stored = self.floats().width;
         dispatch!(self.isa, simd => for at in (0..depth.len() * self.panels.pitch(panel)).step_by(simd.lanes()) {
             for tap in 0..Chunk::<SQUARE>::EARLY_TAPS {
-                simd.prefetch(next.wrapping_add(tap * next_taps + at).cast());
+                simd.prefetch(next.wrapping_add(tap * next_taps + at * stored.bytes()));
             }
             apply::<_, SQUARE, _, _>(
                 simd,
                 // SAFETY: the panel holds a matrix of whole vectors for each tap of the window.
-                #[inline(always)] |y, x| if x < width { unsafe { simd.load(from.add((TAPS * y + x) * taps + at)) } } else { simd.splat(0.0) },
+                #[inline(always)] |y, x| if x < width { unsafe { stored.load(simd, from.add((TAPS * y + x) * taps + at * stored.bytes())) } } else { simd.splat(0.0) },
                 #[inline(always)] |taps| transform_filter(simd, taps),
                 // SAFETY: the caller has room for one for each point.
                 #[inline(always)] |y, x, vector| unsafe { simd.store(to.add((IN * y + x) * pitch + at), vector) },
@@ -164,11 +170,11 @@ impl<const SQUARE: bool> Filters<SQUARE> {
                 .and_then(Option::as_ref)
                 .expect("the filters were prepared");
             let start = kept.as_ptr().cast::<f32>().wrapping_add(Self::POINTS * self.panels.position(panel, 0));
-            return Chunk { start, pitch: floats, next: None, floats };
+            return Chunk { start, pitch: floats, next: None, bytes: 0 };
         };
         let (to, next, pitch) = (scratch.of(memory, thread), self.after(panel, depth.end), Chunk::<SQUARE>::PITCH);
         // SAFETY: the thread's own scratch holds a chunk.
         unsafe { self.transform(panel, depth, to, pitch) };
-        Chunk { start: to, pitch, next: Some(next), floats }
+        Chunk { start: to, pitch, next: Some(next), bytes: floats * self.floats().width.bytes() }
     }
 }

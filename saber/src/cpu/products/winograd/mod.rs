@@ -273,7 +273,7 @@ impl<const SQUARE: bool> Winograd<SQUARE> {
                             left: inputs.add(point * self.pitches[0]),
                             rows: &rows[..corners.len()],
                             runs: &[Run { offset: channels.start as isize, length: channels.len() }],
-                            panel: Panel::Floats(chunk.matrix(point)),
+                            panel: Panel::of(chunk.matrix(point)),
                             columns: columns.len(),
                             result: products.add(point * self.pitches[1]),
                             stride: width,

@@ -1,0 +1,177 @@
+//! The nodes whose weights can be narrowed, and each form that they can take.
+
+use std::fmt;
+
+use parser::Weight;
+use saber::DataType::{F32, F64, U8};
+use saber::{Array, Expr, Primitive, Reduction, Result};
+
+use super::rounding::{self, BLOCK};
+use crate::build::{Builder, Quantized};
+use crate::graph::{Graph, Node, Op, Value, Work};
+
+/// Smaller tables are seldom embeddings, and may well be positions or sizes.
+const LEAST_TABLE: usize = 1 << 14;
+
+/// How a layer holds its weights and computes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// Sums in `f64`.
+    Doubles,
+    /// As it is.
+    Floats,
+    /// Weights of `f16`.
+    Halves,
+    /// Weights of 4 bits, in blocks.
+    Nibbles,
+    /// Weights of 8 bits, and arithmetic in floats.
+    Bytes,
+    /// Integer sums, with each row or image of the input quantized to fit.
+    Dynamic,
+    /// Integer sums, with the input on a grid of `u8`.
+    Static {
+        /// The step of that grid.
+        scale: f32,
+        /// Its zero point.
+        zero: u8,
+    },
+}
+
+impl fmt::Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Doubles => "fp64",
+            Self::Floats => "fp32",
+            Self::Halves => "fp16 weights",
+            Self::Nibbles => "int4 weights",
+            Self::Bytes => "int8 weights",
+            Self::Dynamic => "int8, on the fly",
+            Self::Static { .. } => "int8, calibrated",
+        })
+    }
+}
+
+/// A product, a convolution or a lookup of rows, with constant weights of `f32`.
+pub(super) struct Layer<'a> {
+    /// Its position in the graph.
+    pub position: usize,
+    pub node: &'a Node,
+    pub primitive: &'a Primitive,
+    pub weights: &'a Weight,
+}
+
+impl<'a> Layer<'a> {
+    pub fn all(graph: &'a Graph) -> Vec<Self> {
+        let mut constants = vec![None; graph.types.len()];
+        let find = |(position, node): (usize, &'a Node)| {
+            if let Work::Constant(weight) = &node.work {
+                let is_float = weight.dtype() == F32 && weight.count() > 0 && weight.source::<Quantized>().is_none();
+                constants[node.outputs[0].0] = Some(weight).filter(|_| is_float);
+            }
+            let Work::Op(Op::Compute(primitive)) = &node.work else { return None };
+            let weights = match primitive {
+                Primitive::Conv { .. } => constants[node.inputs[1].0]?,
+                Primitive::MatMul { .. } => constants[node.inputs[1].0].filter(|weights| weights.shape().len() == 2)?,
+                Primitive::Gather { axes } if axes == &[0] => constants[node.inputs[0].0]
+                    .filter(|table| table.shape().len() == 2 && table.count() >= LEAST_TABLE)?,
+                _ => return None,
+            };
+            Some(Self { position, node, primitive, weights })
+        };
+        graph.nodes.iter().enumerate().filter_map(find).collect()
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self.primitive, Primitive::Gather { .. })
+    }
+
+    pub fn is_product(&self) -> bool {
+        matches!(self.primitive, Primitive::MatMul { .. })
+    }
+
+    /// The axis of the weights that no sum runs along.
+    fn axis(&self) -> usize {
+        self.is_product().into()
+    }
+
+    /// The filters, columns or rows, and the weights of each.
+    pub fn sizes(&self) -> (usize, usize) {
+        (self.weights.shape()[self.axis()], self.weights.count() / self.weights.shape()[self.axis()])
+    }
+
+    /// The weights as `form` holds them, or as near to that as they allow.
+    pub fn rounded(&self, form: Form) -> Result<Weight> {
+        let quantized = match form {
+            Form::Doubles | Form::Floats => None,
+            Form::Halves => {
+                return Ok(
+                    rounding::to_halves(&self.weights.load()?)?.map_or_else(|| self.weights.clone(), Weight::from)
+                );
+            }
+            Form::Nibbles if self.weights.shape().len() == 2 && self.sizes().1.is_multiple_of(BLOCK) => {
+                let by_row = |matrix: Array| if self.is_product() { transposed(matrix) } else { Ok(matrix) };
+                let back = |saber::Quantized { codes, scales, zeros }| {
+                    Result::<_>::Ok(saber::Quantized {
+                        codes: by_row(codes)?,
+                        scales: by_row(scales)?,
+                        zeros: by_row(zeros)?,
+                    })
+                };
+                rounding::to_nibbles(&by_row(self.weights.load()?)?)?.map(back).transpose()?
+            }
+            _ => rounding::to_bytes(&self.weights.load()?, self.axis())?,
+        };
+        quantized.map_or_else(
+            || Ok(self.weights.clone()),
+            |saber::Quantized { codes, scales, zeros }| Quantized::weight([codes, scales, zeros].map(Weight::from)),
+        )
+    }
+
+    /// The result before the epilogue, from the operands in `graph` and the weights that [`Layer::rounded`] gave.
+    pub fn sums(&self, graph: &mut Builder, form: Form, operands: &[Value], weights: Weight) -> Result<Value> {
+        let (x, weights, plain) =
+            (operands[0], graph.weight(weights), |dtype| self.primitive.clone().with_epilogue(Expr::identity(dtype)));
+        if self.is_table() {
+            let rows = graph.compute(plain(F32), &[weights, operands[1]])?;
+            return graph.cast(rows, F32);
+        }
+        let dtype = if form == Form::Doubles { F64 } else { F32 };
+        let (x, unit) = match form {
+            Form::Static { scale, zero } => (on_grid(graph, x, scale, zero)?, None),
+            Form::Dynamic => self.quantized_to_fit(graph, x).map(|(steps, unit)| (steps, Some(unit)))?,
+            _ => (graph.cast(x, dtype)?, None),
+        };
+        let weights = graph.cast(weights, dtype)?;
+        let sums = graph.compute(plain(dtype), &[x, weights])?;
+        unit.map_or_else(|| Ok(sums), |unit| graph.map([sums, unit], |[sum, unit]| sum * unit))
+            .and_then(|sums| graph.cast(sums, F32))
+    }
+
+    /// Each row or image of `x` in whole steps from -127 to 127, and the size of its step.
+    fn quantized_to_fit(&self, graph: &mut Builder, x: Value) -> Result<(Value, Value)> {
+        let axes: Vec<_> = (if self.is_product() { graph.rank(x) - 1 } else { 1 }..graph.rank(x)).collect();
+        let extremes = [graph.reduce(x, Reduction::Min, &axes)?, graph.reduce(x, Reduction::Max, &axes)?];
+        let unit = graph.map(extremes, |[low, high]| (high.max(-low) / 127.0).max(f32::MIN_POSITIVE))?;
+        let steps = graph.map([x, unit], |[x, unit]| x / unit)?;
+        Ok((on_grid(graph, steps, 1.0, 128)?, unit))
+    }
+}
+
+/// `x`, rounded to the nearest code and back, as a quantized model spells it.
+pub(super) fn on_grid(graph: &mut Builder, x: Value, scale: f32, zero: u8) -> Result<Value> {
+    let codes =
+        graph.map([x], |[x]| (if scale == 1.0 { x } else { x / scale }.round() + zero).clamp(0.0, 255.0).cast(U8))?;
+    let [scale, zero] = [scale, zero.into()].map(|number| graph.weight(Array::scalar(number)));
+    graph.dequantize([codes, scale, zero])
+}
+
+fn transposed(matrix: Array) -> Result<Array> {
+    let swapped = matrix.view().geometry.permuted([1, 0]);
+    let view = saber::View { geometry: &swapped, ..matrix.view() };
+    saber::cpu::compute(
+        &Primitive::Map(Expr::identity(matrix.dtype())),
+        &[view],
+        &swapped.shape,
+        saber::cpu::Isa::detect(),
+    )
+}

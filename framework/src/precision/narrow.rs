@@ -1,0 +1,159 @@
+//! Chooses a form for each layer of an optimized graph, and builds the graph again with those.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use saber::cpu::Team;
+use saber::{Context, Primitive, Result, ensure};
+
+use super::Precision;
+use super::layer::{Form, Layer, on_grid};
+use crate::build::Builder;
+use crate::graph::{Graph, Op, Work};
+use crate::passes::improve;
+
+/// Quantizing an element on the fly costs about as much as this many multiply-adds save in integers.
+const LEAST_USES: usize = 48;
+/// A product with this many columns gives logits over a vocabulary, which 4 bits blur more than any other layer.
+const VOCABULARY: usize = 1 << 13;
+
+/// A layer by its origin, and by how many layers before it have the same. That outlasts a change of sizes.
+pub(super) type LayerKey = (Arc<str>, usize);
+
+/// The precision that a graph is brought to.
+#[derive(Clone, Debug, Default)]
+pub struct Recipe {
+    /// That of the whole graph.
+    pub precision: Precision,
+    by_node: BTreeMap<String, Precision>,
+    /// What calibration chose.
+    pub(super) measured: HashMap<LayerKey, Form>,
+}
+
+impl Recipe {
+    /// The same precision for every node, with no calibration.
+    pub fn new(precision: Precision) -> Self {
+        Self { precision, ..Self::default() }
+    }
+
+    /// Sets the precision of the layers that come from the node of this name, of which `graph` must have one.
+    pub fn set_node(&mut self, graph: &Graph, name: &str, precision: Precision) -> Result<()> {
+        fn has(graph: &Graph, name: &str) -> bool {
+            let mut inner = graph.nodes.iter().flat_map(|node| node.work.subgraphs());
+            Layer::all(graph).iter().any(|layer| comes_from(layer, name)) || inner.any(|inner| has(inner, name))
+        }
+        ensure!(
+            has(graph, name),
+            Name,
+            "no product, convolution or embedding with weights of f32 comes from a node {name:?}"
+        );
+        self.by_node.insert(name.to_owned(), precision);
+        Ok(())
+    }
+
+    /// Whether it changes anything.
+    pub fn narrows(&self) -> bool {
+        !matches!(self.precision, Precision::Fp32 | Precision::Fp64) || !self.by_node.is_empty()
+    }
+
+    /// An optimized graph, narrowed and optimized again.
+    pub fn apply(&self, graph: Graph, team: &Team) -> Result<Graph> {
+        if self.narrows() { improve(self.narrow(&graph, team, false)?) } else { Ok(graph) }
+    }
+
+    pub(super) fn precision_of(&self, layer: &Layer<'_>) -> Precision {
+        self.by_node
+            .iter()
+            .find(|(name, _)| comes_from(layer, name))
+            .map_or(self.precision, |(_, &precision)| precision)
+    }
+
+    /// The form of a layer that was not measured. One that `steps` through a sequence waits for its weights, so
+    /// quantizing its input would cost accuracy for no speed.
+    fn unmeasured(&self, layer: &Layer<'_>, steps: bool) -> Form {
+        let groups = if let Primitive::Conv { groups, .. } = layer.primitive { *groups } else { 1 };
+        match self.precision_of(layer) {
+            Precision::Fp32 => Form::Floats,
+            Precision::Fp64 => Form::Doubles,
+            Precision::Fp16 => Form::Halves,
+            Precision::Int4 if layer.is_product() && layer.sizes().0 >= VOCABULARY && self.by_node.is_empty() => {
+                Form::Bytes
+            }
+            Precision::Int4 => Form::Nibbles,
+            Precision::Int8 if steps || layer.is_table() || layer.sizes().0 / groups < LEAST_USES => Form::Bytes,
+            Precision::Int8 => Form::Dynamic,
+        }
+    }
+
+    fn narrow(&self, graph: &Graph, team: &Team, is_repeated: bool) -> Result<Graph> {
+        let (layers, steps) = (Layer::all(graph), is_repeated || extends_a_cache(graph));
+        let form = |(layer, key): (&Layer<'_>, LayerKey)| {
+            let measured = self.measured.get(&key).filter(|_| self.precision_of(layer) == Precision::Int8);
+            measured.copied().unwrap_or_else(|| self.unmeasured(layer, steps))
+        };
+        let layers: Vec<_> = layers.iter().zip(keys(&layers)).map(|(layer, key)| (layer, form((layer, key)))).collect();
+        let grids: HashMap<_, _> = layers
+            .iter()
+            .map(|(layer, form)| (layer.node.inputs[0], *form))
+            .filter(|(_, form)| matches!(form, Form::Static { .. }))
+            .collect();
+        let mut rounded = layers.iter().zip(round_all(&layers, team)?).peekable();
+
+        let (builder, outputs) = Builder::rebuild(graph, |builder, (position, node), inputs| {
+            let Some((&(layer, form), weights)) = rounded.next_if(|((layer, _), _)| layer.position == position) else {
+                let (mut work, is_repeated) = (node.work.clone(), steps || matches!(node.work, Work::Loop { .. }));
+                for inner in work.subgraphs_mut() {
+                    *inner = Self { measured: HashMap::default(), ..self.clone() }.narrow(inner, team, is_repeated)?;
+                }
+                return builder.replay_unchanged(work, inputs, graph.output_types(node));
+            };
+            let mut operands = vec![layer.sums(builder, form, inputs, weights)?];
+            let Some(epilogue) = layer.primitive.epilogue() else { return Ok(operands) };
+            // A residual that is quantized for another layer is read as its codes, so that no floats are stored.
+            for (&input, old) in inputs.iter().zip(&node.inputs).skip(2) {
+                operands.push(match grids.get(old) {
+                    Some(&Form::Static { scale, zero }) => on_grid(builder, input, scale, zero)?,
+                    _ => input,
+                });
+            }
+            Ok(vec![builder.compute(Primitive::Map(epilogue.clone()), &operands)?])
+        })?;
+        Ok(builder.finish(outputs))
+    }
+}
+
+/// The weights of each layer in its form. Layers that share weights and form go on sharing them.
+fn round_all(layers: &[(&Layer<'_>, Form)], team: &Team) -> Result<Vec<parser::Weight>> {
+    let key = |(layer, form): &(&Layer<'_>, Form)| {
+        (layer.weights.identity(), layer.primitive.name(), std::mem::discriminant(form))
+    };
+    let mut distinct: Vec<_> =
+        layers.iter().map(|each| (key(each), each)).collect::<HashMap<_, _>>().into_iter().collect();
+    distinct.sort_by_key(|(_, (layer, _))| (std::cmp::Reverse(layer.weights.count()), layer.position));
+    let rounded = team.try_map(&distinct, |(key, (layer, form)), _| {
+        Ok((*key, layer.rounded(*form).within(|| &layer.node.origin)?))
+    })?;
+    let rounded: HashMap<_, _> = rounded.into_iter().collect();
+    Ok(layers.iter().map(|each| rounded[&key(each)].clone()).collect())
+}
+
+fn comes_from(layer: &Layer<'_>, name: &str) -> bool {
+    layer.node.origin.contains(&format!("node {name:?} ("))
+}
+
+pub(super) fn keys(layers: &[Layer<'_>]) -> Vec<LayerKey> {
+    let mut seen = HashMap::<&Arc<str>, usize>::default();
+    layers
+        .iter()
+        .map(|layer: &Layer<'_>| {
+            (layer.node.origin.clone(), *seen.entry(&layer.node.origin).and_modify(|count| *count += 1).or_default())
+        })
+        .collect()
+}
+
+/// Whether an output is an input with more appended, as the keys and values of a decoder are.
+pub(super) fn extends_a_cache(graph: &Graph) -> bool {
+    let mut joins = graph.nodes.iter().filter(|node| matches!(node.work, Work::Op(Op::Concat(_))));
+    joins.any(|join| graph.inputs.contains(&join.inputs[0]) && graph.outputs.contains(&join.outputs[0]))
+}

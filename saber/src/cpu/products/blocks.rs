@@ -1,0 +1,191 @@
+//! A matrix of floats that is kept as codes of 4 or 8 bits, with a scale and a zero point for each block of a column.
+//!
+//! A word holds the codes of neighbouring rows. Few rows of the left operand multiply the codes where they lie, as the
+//! time goes into reading them; for more, a chunk is first turned into floats.
+
+use std::ops::Range;
+
+use super::kinds::Kind;
+use super::panels::Panels;
+use super::tile::Run;
+use super::width::{Floats, Width};
+use crate::cpu::store::{Share, WeightStore};
+use crate::cpu::vector::*;
+use crate::{DataType, Quantized, Result};
+
+/// Chunks and blocks are multiples of this many rows, and so whole words.
+pub(super) const ROWS_IN_STEP: usize = 8;
+
+pub(in crate::cpu) struct Blocks {
+    pub(super) bits: u32,
+    /// The rows of a block.
+    block: usize,
+    /// Of the words, and of the scales or the zeros.
+    panels: [Panels; 2],
+    words: Share,
+    scales: Floats,
+    zeros: Floats,
+}
+
+impl Blocks {
+    /// `None` unless the weights are a matrix whose blocks are whole words.
+    pub(super) fn pack(weights: &Quantized, store: &WeightStore, isa: Isa) -> Result<Option<Self>> {
+        let Quantized { codes, scales, zeros } = weights;
+        let (&[depth, columns], &[blocks, across]) = (codes.shape(), scales.shape()) else { return Ok(None) };
+        let is_usual = depth.is_multiple_of(blocks * ROWS_IN_STEP)
+            && columns.is_multiple_of(across)
+            && zeros.shape() == scales.shape();
+        if !is_usual || !codes.dtype().is_integer() || codes.dtype().size() > 1 {
+            return Ok(None);
+        }
+        let bits = if codes.dtype().bits() > 4 { DataType::U8 } else { DataType::U4 }.bits();
+        // Signed codes and their zero points are moved up alike.
+        let (per_word, offset) = (32 / bits, u8::from(codes.dtype().is_signed()) << (bits - 1));
+        let panels = [depth / per_word, blocks].map(|rows| Panels::new(rows, columns, isa));
+        let mut words = store.take(panels[0].floats() * size_of::<u32>())?;
+        let all: &mut [u32] = bytemuck::cast_slice_mut(words.bytes_mut());
+        dispatch!(isa, _simd => for (row, codes) in codes.bytes().chunks(columns).enumerate() {
+            for (panel, codes) in codes.chunks(panels[0].width).enumerate() {
+                for (word, &code) in all[panels[0].position(panel, row / per_word)..].iter_mut().zip(codes) {
+                    *word |= u32::from(code.wrapping_add(offset)) << (row % per_word * bits);
+                }
+            }
+        });
+        let parameters = |values: &[f32], offset: f32| {
+            let mut packed = vec![0.0; panels[1].floats()];
+            for (block, values) in values.chunks(across).enumerate() {
+                for panel in 0..panels[1].count {
+                    let places = packed[panels[1].position(panel, block)..].iter_mut().zip(panels[1].columns_of(panel));
+                    places.for_each(|(place, column)| {
+                        *place = values[if across == columns { column } else { column / (columns / across) }] + offset
+                    });
+                }
+            }
+            let width = Width::ALL.into_iter().find(|width| width.holds(&packed, isa)).unwrap_or(Width::Single);
+            let mut floats = Floats::zeroed(packed.len(), width, store)?;
+            floats.write(0, packed.len(), isa, |floats| floats.copy_from_slice(&packed));
+            Result::<_>::Ok(floats)
+        };
+        let (scales, zeros) = (parameters(scales.as_slice()?, 0.0)?, parameters(zeros.as_slice()?, offset.into())?);
+        Ok(Some(Self { bits: bits as u32, block: depth / blocks, panels, words, scales, zeros }))
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.panels[0].floats() * size_of::<u32>()
+            + self.panels[1].floats() * (self.scales.width.bytes() + self.zeros.width.bytes())
+    }
+
+    /// Cuts some rows at the ends of blocks. Each part comes with the number of its block.
+    #[inline(always)]
+    fn parts(&self, rows: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let size = self.block;
+        (rows.start / size..rows.end.div_ceil(size))
+            .map(move |block| (block, rows.start.max(block * size)..rows.end.min((block + 1) * size)))
+    }
+
+    #[inline(always)]
+    fn words_at(&self, panel: usize, row: usize, bits: u32) -> *const f32 {
+        self.words
+            .start()
+            .cast_const()
+            .cast::<f32>()
+            .wrapping_add(self.panels[0].position(panel, row * bits as usize / 32))
+    }
+
+    /// The scales and the zeros of a vector of columns, which must exist.
+    #[inline(always)]
+    unsafe fn grid<S: Lanes>(&self, simd: S, (panel, block): (usize, usize), column: usize) -> [Vector<S>; 2] {
+        let (position, Self { scales, zeros, .. }) = (self.panels[1].position(panel, block) + column, self);
+        // SAFETY: the caller's promise.
+        unsafe { [scales.width.load(simd, scales.at(position)), zeros.width.load(simd, zeros.at(position))] }
+    }
+
+    /// Writes some rows of a panel as floats, and fetches as many words after them.
+    ///
+    /// # Safety
+    /// The rows must exist and be whole words, and `to` have room for them.
+    pub(super) unsafe fn widen(&self, isa: Isa, panel: usize, rows: Range<usize>, to: *mut f32) {
+        let (pitch, per_word, mask) = (self.panels[0].pitch(panel), 32 / self.bits as usize, (1 << self.bits) - 1);
+        let lead = rows.len() / per_word * pitch;
+        dispatch!(isa, simd => for (block, part) in self.parts(rows.clone()) {
+            for column in (0..pitch).step_by(simd.lanes()) {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    let [scale, zero] = self.grid(simd, (panel, block), column);
+                    let (mut from, mut to) = (self.words_at(panel, part.start, self.bits).add(column), to.add((part.start - rows.start) * pitch + column));
+                    for _ in 0..part.len() / per_word {
+                        simd.prefetch(from.wrapping_add(lead).cast());
+                        let mut word = simd.load(from).to_bits();
+                        for _ in 0..per_word {
+                            simd.store(to, (as_floats(simd, (word & mask).bitcast()) - zero) * scale);
+                            (word, to) = (word >> self.bits, to.wrapping_add(pitch));
+                        }
+                        from = from.wrapping_add(pitch);
+                    }
+                }
+            }
+        });
+    }
+
+    /// Adds the products of a run of some rows with a panel to `sums`.
+    ///
+    /// A code is only masked, not shifted down: its factor is made that much smaller. The zero point and the scale are
+    /// applied once for each block.
+    ///
+    /// # Safety
+    /// The run must lie inside the rows and the panel, which is `VECTORS` wide.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "rows and vectors index several arrays at once")]
+    pub(super) unsafe fn multiply<S: Lanes, K: Kind<S>, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        (panel, run): (usize, Run),
+        left: &[*const f32; ROWS],
+        sums: &mut [[Vector<S>; VECTORS]; ROWS],
+    ) {
+        let (per_word, first) =
+            (const { 32 / if K::CODE_BITS > 0 { K::CODE_BITS as usize } else { 1 } }, run.offset as usize);
+        let mut from = self.words_at(panel, first, K::CODE_BITS);
+        // SAFETY: the caller's promise.
+        unsafe {
+            for (block, part) in self.parts(first..first + run.length) {
+                let (mut products, mut totals) = ([[simd.splat(0.0); VECTORS]; ROWS], [simd.splat(0.0); ROWS]);
+                for k in part.step_by(per_word) {
+                    let mut words = [simd.splat(0.0).to_bits(); VECTORS];
+                    for v in 0..VECTORS {
+                        words[v] = simd.load(from.add(v * S::LANES)).to_bits();
+                    }
+                    unrolled!(code < 8 => if code < per_word {
+                        // The highest code would reach the sign.
+                        let (shift, is_highest) = (code as u32 * K::CODE_BITS, code + 1 == per_word);
+                        let mut factors = [simd.splat(0.0); ROWS];
+                        for row in 0..ROWS {
+                            let factor = simd.splat(*left[row].add(k + code));
+                            totals[row] += factor;
+                            factors[row] = if is_highest { factor } else { factor * simd.splat(1.0 / (1_u64 << shift) as f32) };
+                        }
+                        for v in 0..VECTORS {
+                            let bits = if is_highest { words[v] >> shift } else { words[v] & (((1 << K::CODE_BITS) - 1) << shift) };
+                            let codes = as_floats(simd, bits.bitcast());
+                            for row in 0..ROWS {
+                                products[row][v] = factors[row].mul_add(codes, products[row][v]);
+                            }
+                        }
+                    });
+                    from = from.add(VECTORS * S::LANES);
+                }
+                for v in 0..VECTORS {
+                    let [scale, zero] = self.grid(simd, (panel, block), v * S::LANES);
+                    for row in 0..ROWS {
+                        sums[row][v] = (-zero).mul_add(totals[row], products[row][v]).mul_add(scale, sums[row][v]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn as_floats<S: Lanes>(_: S, words: Words<S>) -> Vector<S> {
+    words.to_float()
+}
