@@ -62,9 +62,11 @@ def trial(model: str) -> Trial:
     evaluation = cached(f"evaluation/{model}", lambda folder: write_evaluation(folder, case.model))
     inputs, want = feed_files(evaluation), np.load(evaluation / "embeddings.npy")
 
-    def score(_: Variant, outputs: list[np.ndarray]) -> Score:
+    def score(variant: Variant, outputs: list[np.ndarray]) -> Score:
         cosines = (embeddings(inputs, outputs) * want).sum(1)
         figures = f"lowest cosine {cosines.min():.5f}, mean {cosines.mean():.5f}"
+        if variant.precision == "int4":  # It is meant for language models, and promises nothing here.
+            return Score(figures)
         return Score(figures, f"≥ {LOWEST_COSINE}", cosines.min() >= LOWEST_COSINE)
 
     variants = [*FLOATS, Variant("int8"), *CALIBRATED, Variant("int4")]

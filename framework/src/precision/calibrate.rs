@@ -2,20 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use saber::{Datum, Reduction, Result, ensure};
+use saber::{Datum, Result, ensure};
 
+use super::deviation::{self, Deviation};
 use super::layer::{Form, Layer};
 use super::narrow::{extends_a_cache, keys};
 use super::ranges::{Calibration, Histogram};
 use super::{Precision, Recipe};
-use crate::build::Builder;
-use crate::execute::{Argument, Feed, Runner};
+use crate::execute::Runner;
 use crate::graph::{Graph, Value};
-use crate::passes::improve;
 use crate::plan::{Machine, Program};
 
-/// Errors are measured on the first samples, up to this many, which are kept until then.
-const MEASURED_SAMPLES: usize = 8;
+/// Errors are measured on up to this many samples, evenly spaced, which are kept until then.
+const MEASURED_SAMPLES: usize = 32;
 /// The relative error of its sums beyond which a layer takes a slower form.
 const MOST_ERROR: f64 = 0.05;
 /// The same for a product on a fixed grid, which is hardly faster than one on the fly.
@@ -41,7 +40,10 @@ pub struct Calibrator<'a> {
     /// For the input of each layer, in the order in which the runner gives them.
     histograms: BTreeMap<Value, Histogram>,
     runner: Runner,
+    /// Of `count` samples, one in every `spacing`.
     kept: Vec<Vec<Datum>>,
+    count: usize,
+    spacing: usize,
 }
 
 impl<'a> Calibrator<'a> {
@@ -57,16 +59,24 @@ impl<'a> Calibrator<'a> {
             histograms,
             runner: Runner::new(Program::compile(&watched, machine)?),
             kept: Vec::new(),
+            count: 0,
+            spacing: 1,
         })
     }
 
     /// Runs one sample: a datum for each input.
     pub fn add(&mut self, sample: Vec<Datum>) -> Result<()> {
-        run(&mut self.runner, &sample)?;
+        deviation::run(&mut self.runner, &sample)?;
         for (histogram, values) in self.histograms.values_mut().zip(self.runner.outputs()) {
             histogram.add(values.on_host(None)?.tensor()?.as_slice()?);
         }
-        self.kept.extend((self.kept.len() < MEASURED_SAMPLES).then_some(sample));
+        if self.count.is_multiple_of(self.spacing) {
+            self.kept.push(sample);
+        }
+        if self.kept.len() > MEASURED_SAMPLES {
+            (self.kept, self.spacing) = (self.kept.drain(..).step_by(2).collect(), 2 * self.spacing);
+        }
+        self.count += 1;
         Ok(())
     }
 
@@ -81,64 +91,24 @@ impl<'a> Calibrator<'a> {
             all.filter(|_| recipe.precision_of(layer) == Precision::Int8).collect()
         };
         let candidates: Vec<Vec<Form>> = self.layers.iter().map(candidates).collect();
-        let mut errors = self.errors(&candidates)?.into_iter();
+        let machine = &self.runner.program().machine;
+        let mut deviations =
+            deviation::measure(self.graph, &self.layers, &candidates, &self.kept, machine)?.into_iter();
         let mut reports = Vec::new();
         recipe.measured.clear();
-        for ((layer, key), forms) in
-            self.layers.iter().zip(keys(&self.layers)).zip(candidates).filter(|(_, forms)| !forms.is_empty())
-        {
-            let tried: Vec<_> = forms.into_iter().zip(&mut errors).collect();
-            let is_static_product = |form: &Form| layer.is_product() && matches!(form, Form::Static { .. });
-            let is_close = |(form, error): &&(Form, f64)| {
-                *error <= if is_static_product(form) { MOST_STATIC_PRODUCT_ERROR } else { MOST_ERROR }
+        let layers = self.layers.iter().zip(keys(&self.layers)).zip(candidates);
+        for ((layer, key), forms) in layers.filter(|(_, forms)| !forms.is_empty()) {
+            let tried: Vec<_> = forms.into_iter().zip(&mut deviations).collect();
+            let is_close = |(form, deviation): &&(Form, Deviation)| {
+                let is_static_product = layer.is_product() && matches!(form, Form::Static { .. });
+                deviation.error <= if is_static_product { MOST_STATIC_PRODUCT_ERROR } else { MOST_ERROR }
             };
-            let (form, error) = tried.iter().find(is_close).copied().unwrap_or((Form::Floats, 0.0));
-            recipe.measured.insert(key, form);
-            let refused_error = (form != tried[0].0).then_some(tried[0].1);
+            let (form, Deviation { error, shifts }) =
+                tried.iter().find(is_close).cloned().unwrap_or((Form::Floats, Deviation::default()));
+            recipe.measured.insert(key, (form, shifts));
+            let refused_error = (form != tried[0].0).then_some(tried[0].1.error);
             reports.push(LayerReport { node: layer.node.origin.to_string(), form, error, refused_error });
         }
         Ok(reports)
     }
-
-    /// The relative error of each candidate of each layer, from one graph that computes them all beside the floats.
-    fn errors(&self, candidates: &[Vec<Form>]) -> Result<Vec<f64>> {
-        let (graph, machine) = (self.graph, &self.runner.program().machine);
-        let bytes = machine.team.try_map(&self.layers, |layer, _| layer.rounded(Form::Bytes))?;
-        let mut layers = self.layers.iter().zip(candidates).zip(bytes).peekable();
-        let mut squares = Vec::new();
-        let (builder, _) = Builder::rebuild(graph, |builder, (position, node), inputs| {
-            if let Some(((layer, forms), bytes)) = layers.next_if(|((layer, _), _)| layer.position == position) {
-                let exact = layer.sums(builder, Form::Floats, inputs, layer.weights.clone())?;
-                for &form in forms {
-                    let near = layer.sums(builder, form, inputs, bytes.clone())?;
-                    let difference = builder.map([near, exact], |[near, exact]| near - exact)?;
-                    squares.extend([sum_of_squares(builder, difference)?, sum_of_squares(builder, exact)?]);
-                }
-            }
-            builder.replay_unchanged(node.work.clone(), inputs, graph.output_types(node))
-        })?;
-        let mut totals = vec![0.0; squares.len()];
-        let mut runner = Runner::new(Program::compile(&improve(builder.finish(squares))?, machine)?);
-        for sample in &self.kept {
-            run(&mut runner, sample)?;
-            for (total, square) in totals.iter_mut().zip(runner.outputs()) {
-                *total += square.on_host(None)?.tensor()?.numbers().map(saber::Number::float).sum::<f64>();
-            }
-        }
-        Ok(totals
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&[error, size]| if error == 0.0 { 0.0 } else { f64::sqrt(error / size) })
-            .collect())
-    }
-}
-
-fn run(runner: &mut Runner, sample: &[Datum]) -> Result<()> {
-    runner.run(sample.len(), &|position| Argument::Host(Feed::Datum(&sample[position])), None)
-}
-
-fn sum_of_squares(graph: &mut Builder, x: Value) -> Result<Value> {
-    let squares = graph.map([x], |[x]| x * x)?;
-    graph.reduce(squares, Reduction::Sum, &(0..graph.rank(x)).collect::<Vec<_>>())
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use parser::Weight;
 use saber::DataType::{F32, F64, U8};
-use saber::{Array, Expr, Primitive, Reduction, Result};
+use saber::{Array, Binary, Expr, Primitive, Reduction, Result, Term};
 
 use super::rounding::{self, BLOCK};
 use crate::build::{Builder, Quantized};
@@ -60,6 +60,20 @@ pub(super) struct Layer<'a> {
     pub weights: &'a Weight,
 }
 
+/// A layer's weights in some form.
+#[derive(Clone)]
+pub(super) struct Rounded {
+    weights: Weight,
+    /// What they were divided by, along the sums of a product or along the rows of a table.
+    factors: Option<Array>,
+}
+
+impl From<Weight> for Rounded {
+    fn from(weights: Weight) -> Self {
+        Self { weights, factors: None }
+    }
+}
+
 impl<'a> Layer<'a> {
     pub fn all(graph: &'a Graph) -> Vec<Self> {
         let mut constants = vec![None; graph.types.len()];
@@ -94,47 +108,48 @@ impl<'a> Layer<'a> {
         self.is_product().into()
     }
 
+    /// The axes of the result after that of its filters or columns.
+    pub fn trailing_axes(&self) -> usize {
+        self.weights.shape().len() - 2
+    }
+
     /// The filters, columns or rows, and the weights of each.
     pub fn sizes(&self) -> (usize, usize) {
         (self.weights.shape()[self.axis()], self.weights.count() / self.weights.shape()[self.axis()])
     }
 
     /// The weights as `form` holds them, or as near to that as they allow.
-    pub fn rounded(&self, form: Form) -> Result<Weight> {
-        let quantized = match form {
+    pub fn rounded(&self, form: Form) -> Result<Rounded> {
+        let by_row = |matrix: Array| if self.is_product() { transposed(matrix) } else { Ok(matrix) };
+        let rounded = match form {
             Form::Doubles | Form::Floats => None,
-            Form::Halves => {
-                return Ok(
-                    rounding::to_halves(&self.weights.load()?)?.map_or_else(|| self.weights.clone(), Weight::from)
-                );
-            }
-            Form::Nibbles if self.weights.shape().len() == 2 && self.sizes().1.is_multiple_of(BLOCK) => {
-                let by_row = |matrix: Array| if self.is_product() { transposed(matrix) } else { Ok(matrix) };
-                let back = |saber::Quantized { codes, scales, zeros }| {
-                    Result::<_>::Ok(saber::Quantized {
-                        codes: by_row(codes)?,
-                        scales: by_row(scales)?,
-                        zeros: by_row(zeros)?,
-                    })
-                };
-                rounding::to_nibbles(&by_row(self.weights.load()?)?)?.map(back).transpose()?
-            }
-            _ => rounding::to_bytes(&self.weights.load()?, self.axis())?,
+            Form::Halves => rounding::to_halves(&self.weights.load()?)?.map(|halves| Ok(Weight::from(halves).into())),
+            Form::Nibbles if self.trailing_axes() == 0 && self.sizes().1.is_multiple_of(BLOCK) => rounding::to_nibbles(
+                &by_row(self.weights.load()?)?,
+            )?
+            .map(|(saber::Quantized { codes, scales, zeros }, factors)| {
+                let parts = [by_row(codes)?, by_row(scales)?, by_row(zeros)?].map(Weight::from);
+                Ok(Rounded { weights: Quantized::weight(parts)?, factors: Some(factors) })
+            }),
+            _ => rounding::to_bytes(&self.weights.load()?, self.axis())?.map(
+                |saber::Quantized { codes, scales, zeros }| {
+                    Quantized::weight([codes, scales, zeros].map(Weight::from)).map(Rounded::from)
+                },
+            ),
         };
-        quantized.map_or_else(
-            || Ok(self.weights.clone()),
-            |saber::Quantized { codes, scales, zeros }| Quantized::weight([codes, scales, zeros].map(Weight::from)),
-        )
+        rounded.unwrap_or_else(|| Ok(self.weights.clone().into()))
     }
 
-    /// The result before the epilogue, from the operands in `graph` and the weights that [`Layer::rounded`] gave.
-    pub fn sums(&self, graph: &mut Builder, form: Form, operands: &[Value], weights: Weight) -> Result<Value> {
-        let (x, weights, plain) =
-            (operands[0], graph.weight(weights), |dtype| self.primitive.clone().with_epilogue(Expr::identity(dtype)));
+    /// The result before the epilogue, from the operands in `graph`.
+    pub fn sums(&self, graph: &mut Builder, form: Form, operands: &[Value], rounded: Rounded) -> Result<Value> {
+        let (weights, factors) = (graph.weight(rounded.weights), rounded.factors.map(|factors| graph.weight(factors)));
+        let plain = |dtype| self.primitive.clone().with_epilogue(Expr::identity(dtype));
         if self.is_table() {
             let rows = graph.compute(plain(F32), &[weights, operands[1]])?;
-            return graph.cast(rows, F32);
+            let rows = graph.cast(rows, F32)?;
+            return times(graph, rows, factors);
         }
+        let x = times(graph, operands[0], factors)?;
         let dtype = if form == Form::Doubles { F64 } else { F32 };
         let (x, unit) = match form {
             Form::Static { scale, zero } => (on_grid(graph, x, scale, zero)?, None),
@@ -143,8 +158,18 @@ impl<'a> Layer<'a> {
         };
         let weights = graph.cast(weights, dtype)?;
         let sums = graph.compute(plain(dtype), &[x, weights])?;
-        unit.map_or_else(|| Ok(sums), |unit| graph.map([sums, unit], |[sum, unit]| sum * unit))
-            .and_then(|sums| graph.cast(sums, F32))
+        let sums = graph.cast(sums, F32)?;
+        times(graph, sums, unit)
+    }
+
+    /// Takes `shifts` from the sums, which are the first of the epilogue's `operands`: through its bias, if it has one.
+    pub fn take_back(&self, graph: &mut Builder, shifts: &[f32], operands: &mut [Value]) -> Result<()> {
+        let shape = [vec![shifts.len()], vec![1; self.trailing_axes()]].concat();
+        let negated = graph.weight(Array::from_vec(&shape, shifts.iter().map(|shift| -shift).collect())?);
+        let is_vector = |&bias: &usize| graph.as_weight(operands[bias]).is_some_and(|bias| bias.shape() == shape);
+        let operand = self.primitive.epilogue().and_then(bias_of).filter(is_vector).unwrap_or(0);
+        operands[operand] = graph.map([operands[operand], negated], |[x, negated]| x + negated)?;
+        Ok(())
     }
 
     /// Each row or image of `x` in whole steps from -127 to 127, and the size of its step.
@@ -163,6 +188,23 @@ pub(super) fn on_grid(graph: &mut Builder, x: Value, scale: f32, zero: u8) -> Re
         graph.map([x], |[x]| (if scale == 1.0 { x } else { x / scale }.round() + zero).clamp(0.0, 255.0).cast(U8))?;
     let [scale, zero] = [scale, zero.into()].map(|number| graph.weight(Array::scalar(number)));
     graph.dequantize([codes, scale, zero])
+}
+
+/// The input of an epilogue whose only use is to be added to the sums, before anything else reads those.
+fn bias_of(epilogue: &Expr) -> Option<usize> {
+    epilogue.terms().iter().find_map(|&(term, _)| {
+        let Term::Binary(Binary::Add, a, b) = term else { return None };
+        let ((Term::Input(0), Term::Input(bias)) | (Term::Input(bias), Term::Input(0))) =
+            (epilogue.term(a), epilogue.term(b))
+        else {
+            return None;
+        };
+        (epilogue.uses(a) == 1 && epilogue.uses(b) == 1).then_some(bias)
+    })
+}
+
+fn times(graph: &mut Builder, x: Value, factors: Option<Value>) -> Result<Value> {
+    factors.map_or(Ok(x), |factors| graph.map([x, factors], |[x, factor]| x * factor))
 }
 
 fn transposed(matrix: Array) -> Result<Array> {

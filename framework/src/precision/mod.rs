@@ -4,6 +4,7 @@
 //! and the values between its layers are the ones that are stored.
 
 mod calibrate;
+mod deviation;
 mod layer;
 mod narrow;
 mod ranges;

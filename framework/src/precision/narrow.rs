@@ -8,7 +8,7 @@ use saber::cpu::Team;
 use saber::{Context, Primitive, Result, ensure};
 
 use super::Precision;
-use super::layer::{Form, Layer, on_grid};
+use super::layer::{Form, Layer, Rounded, on_grid};
 use crate::build::Builder;
 use crate::graph::{Graph, Op, Work};
 use crate::passes::improve;
@@ -27,8 +27,8 @@ pub struct Recipe {
     /// That of the whole graph.
     pub precision: Precision,
     by_node: BTreeMap<String, Precision>,
-    /// What calibration chose.
-    pub(super) measured: HashMap<LayerKey, Form>,
+    /// The forms that calibration chose, and the shifts that it measured in them.
+    pub(super) measured: HashMap<LayerKey, (Form, Vec<f32>)>,
 }
 
 impl Recipe {
@@ -88,20 +88,23 @@ impl Recipe {
 
     fn narrow(&self, graph: &Graph, team: &Team, is_repeated: bool) -> Result<Graph> {
         let (layers, steps) = (Layer::all(graph), is_repeated || extends_a_cache(graph));
-        let form = |(layer, key): (&Layer<'_>, LayerKey)| {
-            let measured = self.measured.get(&key).filter(|_| self.precision_of(layer) == Precision::Int8);
-            measured.copied().unwrap_or_else(|| self.unmeasured(layer, steps))
-        };
-        let layers: Vec<_> = layers.iter().zip(keys(&layers)).map(|(layer, key)| (layer, form((layer, key)))).collect();
+        let choose =
+            |(layer, key)| match self.measured.get(&key).filter(|_| self.precision_of(layer) == Precision::Int8) {
+                Some((form, shifts)) => ((layer, *form), &shifts[..]),
+                None => ((layer, self.unmeasured(layer, steps)), &[][..]),
+            };
+        let (layers, shifts): (Vec<_>, Vec<_>) = layers.iter().zip(keys(&layers)).map(choose).unzip();
         let grids: HashMap<_, _> = layers
             .iter()
             .map(|(layer, form)| (layer.node.inputs[0], *form))
             .filter(|(_, form)| matches!(form, Form::Static { .. }))
             .collect();
-        let mut rounded = layers.iter().zip(round_all(&layers, team)?).peekable();
+        let mut rounded = layers.iter().zip(round_all(&layers, team)?.into_iter().zip(shifts)).peekable();
 
         let (builder, outputs) = Builder::rebuild(graph, |builder, (position, node), inputs| {
-            let Some((&(layer, form), weights)) = rounded.next_if(|((layer, _), _)| layer.position == position) else {
+            let Some((&(layer, form), (weights, shifts))) =
+                rounded.next_if(|((layer, _), _)| layer.position == position)
+            else {
                 let (mut work, is_repeated) = (node.work.clone(), steps || matches!(node.work, Work::Loop { .. }));
                 for inner in work.subgraphs_mut() {
                     *inner = Self { measured: HashMap::default(), ..self.clone() }.narrow(inner, team, is_repeated)?;
@@ -117,6 +120,9 @@ impl Recipe {
                     _ => input,
                 });
             }
+            if !shifts.is_empty() {
+                layer.take_back(builder, shifts, &mut operands)?;
+            }
             Ok(vec![builder.compute(Primitive::Map(epilogue.clone()), &operands)?])
         })?;
         Ok(builder.finish(outputs))
@@ -124,7 +130,7 @@ impl Recipe {
 }
 
 /// The weights of each layer in its form. Layers that share weights and form go on sharing them.
-fn round_all(layers: &[(&Layer<'_>, Form)], team: &Team) -> Result<Vec<parser::Weight>> {
+fn round_all(layers: &[(&Layer<'_>, Form)], team: &Team) -> Result<Vec<Rounded>> {
     let key = |(layer, form): &(&Layer<'_>, Form)| {
         (layer.weights.identity(), layer.primitive.name(), std::mem::discriminant(form))
     };

@@ -7,7 +7,7 @@ use saber::{Array, DataType, Quantized, Result};
 pub(super) const BLOCK: usize = 32;
 /// The scales that are tried for a block, as shares of the one that just holds its range. Clipping the extremes makes
 /// the steps finer for all the others.
-const SHARES: [f32; 8] = [1.0, 0.97, 0.94, 0.91, 0.88, 0.85, 0.82, 1.03];
+const SHARES: [f32; 5] = [1.0, 0.96, 0.92, 0.88, 1.04];
 /// `f16` has a relative error of 3e-4, unless the weights leave its range.
 const MOST_HALF_ERROR: f64 = 1e-3;
 
@@ -54,22 +54,33 @@ pub(super) fn to_bytes(weights: &Array, axis: usize) -> Result<Option<Quantized>
     Ok(Some(Quantized { codes, scales: Array::from_vec(&grid, scales)?, zeros: Array::zeroed(DataType::F32, &grid)? }))
 }
 
-/// `u4` for a matrix whose rows are whole blocks; `None` if a weight is not finite. The scales and the zero points
-/// are exact as `bf16`.
-pub(super) fn to_nibbles(weights: &Array) -> Result<Option<Quantized>> {
+/// `u4` for a matrix whose rows are whole blocks, and a factor for each of its columns; `None` if a weight is not
+/// finite. The scales and the zero points are exact as `bf16`.
+///
+/// Each column is first divided by its mean size. Otherwise one that is large in every row sets the steps of its block,
+/// and the small ones beside it, which meet the largest inputs, are lost.
+pub(super) fn to_nibbles(weights: &Array) -> Result<Option<(Quantized, Array)>> {
     let (floats, shape) = (weights.as_slice::<f32>()?, weights.shape());
     if !are_finite(floats) {
         return Ok(None);
     }
+    let mut factors = vec![0.0; shape[1]];
+    for row in floats.chunks(shape[1]) {
+        factors.iter_mut().zip(row).for_each(|(factor, weight)| *factor += weight.abs() / shape[0] as f32);
+    }
+    factors.iter_mut().for_each(|factor| *factor = factor.max(f32::MIN_POSITIVE));
     let (mut codes, mut scales, mut zeros) = (Array::zeroed(DataType::U4, shape)?, Vec::new(), Vec::new());
-    for (codes, block) in codes.bytes_mut()?.chunks_mut(BLOCK).zip(floats.as_chunks().0) {
-        let [scale, zero] = best_grid(block);
-        codes.iter_mut().zip(nibbles(block, [scale, zero])).for_each(|(code, nibble)| *code = nibble as u8);
+    let blocks = floats.as_chunks::<BLOCK>().0.iter().zip(factors.as_chunks::<BLOCK>().0.iter().cycle());
+    for (codes, (block, factors)) in codes.bytes_mut()?.chunks_mut(BLOCK).zip(blocks) {
+        let block = std::array::from_fn(|i| block[i] / factors[i]);
+        let [scale, zero] = best_grid(&block);
+        codes.iter_mut().zip(nibbles(&block, [scale, zero])).for_each(|(code, nibble)| *code = nibble as u8);
         scales.push(scale);
         zeros.push(zero);
     }
     let grid = [shape[0], shape[1] / BLOCK];
-    Ok(Some(Quantized { codes, scales: Array::from_vec(&grid, scales)?, zeros: Array::from_vec(&grid, zeros)? }))
+    let quantized = Quantized { codes, scales: Array::from_vec(&grid, scales)?, zeros: Array::from_vec(&grid, zeros)? };
+    Ok(Some((quantized, Array::vector(factors))))
 }
 
 fn are_finite(floats: &[f32]) -> bool {
@@ -97,11 +108,14 @@ fn best_grid(block: &[f32; BLOCK]) -> [f32; 2] {
     let short = |x: f32| half::bf16::from_f32(x).to_f32();
     let (low, high) = block.iter().fold((0.0_f32, 0.0_f32), |(low, high), &weight| (low.min(weight), high.max(weight)));
     let candidate = |share: f32| {
-        let scale = short(share * (high - low) / 15.0).max(1e-30);
-        let centred = 7.5 - low.midpoint(high) / scale;
-        let codes = nibbles(block, [scale, centred]);
-        // The best zero point for these codes leaves no error on average.
-        let zero = short((sum(codes) - sum(*block) / scale) / BLOCK as f32);
+        let step = (share * (high - low) / 15.0).max(1e-30);
+        let codes = nibbles(block, [step, 7.5 - low.midpoint(high) / step]);
+        // The line of least squares through these codes and their weights.
+        let [mean_code, mean_weight] = [codes, *block].map(|values| sum(values) / BLOCK as f32);
+        let centred = codes.map(|code| code - mean_code);
+        let slope = sum(std::array::from_fn(|i| centred[i] * block[i])) / sum(centred.map(|code| code * code));
+        let scale = short(if slope > 0.5 * step { slope } else { step });
+        let zero = short(mean_code - mean_weight / scale);
         let error = sum(std::array::from_fn(|i| ((codes[i] - zero) * scale - block[i]).powi(2)));
         (error, [scale, zero])
     };

@@ -25,6 +25,33 @@ struct Side {
     place: usize,
 }
 
+impl Side {
+    /// The panels of a head. `packed` is the source of those that the scratch holds.
+    ///
+    /// # Safety
+    /// `from` must hold the operand, and `scratch` be the thread's own.
+    unsafe fn panels(
+        &self,
+        from: *const f32,
+        head: usize,
+        scratch: *mut f32,
+        packed: &mut Option<isize>,
+    ) -> *const f32 {
+        let (Self { packer, .. }, to) = (self, scratch.wrapping_add(self.place));
+        let matrix = self.numbers.position(head) as usize;
+        if packer.lies_packed {
+            return from.wrapping_offset(packer.source(matrix));
+        }
+        if packed.replace(packer.source(matrix)) != Some(packer.source(matrix)) {
+            for panel in 0..packer.panels.count {
+                // SAFETY: the caller's promise; the scratch has room for one matrix.
+                unsafe { packer.pack(from, matrix, panel, to.add(packer.panels.position(panel, 0))) };
+            }
+        }
+        to
+    }
+}
+
 struct Attention {
     isa: Isa,
     queries: Rows,
@@ -60,6 +87,11 @@ pub(in crate::cpu) fn bind(problem: &mut Problem, scores: &Expr, zero_nan: bool)
     let cycles = (heads * rows.max(8))
         .saturating_mul(count.div_ceil(problem.isa.lanes()))
         .saturating_mul((keys.panels.depth + values.panels.columns) / 2 + 20);
+    // Each task packs its keys anew, which takes longer than one band's arithmetic.
+    let (units, are_shared) =
+        (heads * rows.div_ceil(BAND), heads > 1 && keys.source(0) == keys.source(1.min(keys.matrices - 1)));
+    let tasks = Split::new(units, cycles, problem.threads).tasks;
+    let split = Split::exactly(units, if rows <= BAND && are_shared { tasks.min(problem.threads) } else { tasks });
     let side = |packer, operand: usize| {
         Result::<_>::Ok(Side {
             packer,
@@ -78,7 +110,7 @@ pub(in crate::cpu) fn bind(problem: &mut Problem, scores: &Expr, zero_nan: bool)
         rows,
         scratch: problem.reserve_each(each)?,
         pitch,
-        split: Split::new(heads * rows.div_ceil(BAND), cycles, problem.threads),
+        split,
     }))
 }
 
@@ -90,24 +122,10 @@ impl Routine for Attention {
             for (head, band) in units.map(|unit| (unit / bands, unit % bands)) {
                 // SAFETY: the caller's promise; the thread has its own scratch, and the task its own rows.
                 unsafe {
-                    for (i, Side { packer, numbers, place }) in self.sides.iter().enumerate() {
-                        let matrix = numbers.position(head) as usize;
-                        if packed[i].replace(packer.source(matrix)) != Some(packer.source(matrix)) {
-                            for panel in 0..packer.panels.count {
-                                packer.pack(
-                                    memory.floats(1 + i),
-                                    matrix,
-                                    panel,
-                                    scratch.add(place + packer.panels.position(panel, 0)),
-                                );
-                            }
-                        }
-                    }
-                    self.band(
-                        memory,
-                        scratch,
-                        head * self.rows + band * BAND..head * self.rows + self.rows.min((band + 1) * BAND),
-                    );
+                    let panels =
+                        [0, 1].map(|i| self.sides[i].panels(memory.floats(1 + i), head, scratch, &mut packed[i]));
+                    let rows = head * self.rows + band * BAND..head * self.rows + self.rows.min((band + 1) * BAND);
+                    self.band(memory, scratch, panels, rows);
                 }
             }
         });
@@ -116,7 +134,7 @@ impl Routine for Attention {
 }
 
 impl Attention {
-    unsafe fn band(&self, memory: &Memory<'_>, scores: *mut f32, rows: Range<usize>) {
+    unsafe fn band(&self, memory: &Memory<'_>, scores: *mut f32, panels: [*const f32; 2], rows: Range<usize>) {
         let ([keys, values], pitch, height) = (&self.sides, self.pitch, rows.len());
         let (count, width) = (keys.packer.panels.columns, values.packer.panels.columns);
         let result = memory.output().wrapping_offset(self.result.position(rows.start));
@@ -127,7 +145,7 @@ impl Attention {
             multiply(
                 self.isa,
                 (memory.floats(0), &positions[..height]),
-                (scores.add(keys.place), &keys.packer.panels),
+                (panels[0], &keys.packer.panels),
                 (scores, pitch),
             );
             self.scores.finish(memory, (scores, pitch), rows, 0..count);
@@ -142,7 +160,7 @@ impl Attention {
             multiply(
                 self.isa,
                 (scores, &positions[..height]),
-                (scores.add(values.place), &values.packer.panels),
+                (panels[1], &values.packer.panels),
                 (result, self.result_stride),
             );
             dispatch!(self.isa, simd => for (row, &total) in totals[..height].iter().enumerate() {

@@ -68,6 +68,8 @@ impl Panels {
 pub(super) struct Packer {
     pub panels: Panels,
     pub matrices: usize,
+    /// Whether each matrix is one panel as it lies.
+    pub lies_packed: bool,
     sources: Rows,
     column_stride: isize,
     /// For a whole panel, and for the last one.
@@ -90,6 +92,7 @@ impl Packer {
         Self {
             panels,
             matrices,
+            lies_packed: panels.count == 1 && panels.pitch(0) == panels.columns && matrix.is_dense(),
             sources: Rows::over(source, 0..leading),
             column_stride: matrix.strides[last],
             transfers,
