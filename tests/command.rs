@@ -142,7 +142,15 @@ fn wrong_flags_have_status_2() -> Result<()> {
     {
         folder.exits(2, line);
     }
-    for flag in ["--target tpu", "--precision int8", "--threads 0", "--shape a=1xq", "--format pb", "--iterations x"] {
+    for flag in [
+        "--target tpu",
+        "--precision int3",
+        "--node-precision y",
+        "--threads 0",
+        "--shape a=1xq",
+        "--format pb",
+        "--iterations x",
+    ] {
         folder.exits(2, &format!("run --model one.anakin {flag}"));
     }
     Ok(())
@@ -187,5 +195,33 @@ fn a_second_start_compiles_nothing_and_no_platform_is_an_error() -> Result<()> {
     let (status, log) = start("opencl", "OCL_ICD_VENDORS", "./drivers");
     assert!(status == Some(1) && log.contains("there is no OpenCL platform"), "{log}");
     assert_eq!(start("auto", "OCL_ICD_VENDORS", "./drivers").0, Some(0));
+    Ok(())
+}
+
+#[test]
+fn calibration_reports_its_layers_and_names_a_bad_sample() -> Result<()> {
+    let (folder, line) =
+        (Folder::new()?, "pack --model model.onnx --output int8.anakin --precision int8 --calibrate samples");
+    let samples = folder.0.path().join("samples");
+    let refuses = |words: &[&str]| {
+        let [_, error] = folder.exits(1, line);
+        assert!(words.iter().all(|words| error.contains(words)), "{error}");
+    };
+    fs::copy(sketch::CLASSIFIER, folder.0.path().join("model.onnx"))?;
+    refuses(&["samples"]);
+    fs::create_dir(&samples)?;
+    fs::write(samples.join("notes.txt"), "no sample")?;
+    fs::write(samples.join("._a.bin"), "nor this")?;
+    refuses(&["samples", "has no .npy"]);
+    fs::write(samples.join("a.BIN"), sketch::noise(1, &[2, 28, 28]).bytes())?;
+    for (bytes, cause) in [(raw(&[f32::NAN; 784]), "not finite"), (raw(&[0.5; 783]), "[1, 28, 28]")] {
+        fs::write(samples.join("b.bin"), bytes)?;
+        refuses(&["b.bin", cause]);
+    }
+    assert!(!folder.0.path().join("int8.anakin").exists());
+    fs::remove_file(samples.join("b.bin"))?;
+    assert!(folder.exits(0, line)[0].contains("as int8, calibrated"));
+    folder.exits(0, "run --model int8.anakin");
+    assert!(folder.exits(0, "run --model int8.anakin --precision fp16")[1].contains("runs in int8"));
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Quantized tensors, and the products of them.
 
+use anakin::Array;
+
 use crate::case::{Case, floats, tensor};
 
 #[test]
@@ -45,4 +47,26 @@ fn codes_cross_the_borders_of_words() {
 fn formats_with_a_large_codebook_are_refused_by_name() {
     let case = Case::new("DequantizePacked", [tensor(&[50], &[0_u8; 50])]).with("shape", vec![256_i64]);
     case.with("format", "gguf:iq1_s").is_refused("iq1_s");
+}
+
+#[test]
+fn every_row_and_column_may_have_a_zero_point() {
+    let (a, b) = (tensor(&[2, 2], &[-128_i8, 127, 5, 6]), tensor(&[2, 2], &[0_u8, 255, 3, 4]));
+    let case = Case::new("MatMulInteger", [a, b, tensor(&[2], &[127_i8, -1]), tensor(&[2], &[255_u8, 1])]);
+    case.gives([tensor(&[2, 2], &[255 * 255, -255 * 254, -6 * 255 - 7 * 252, 6 * 254 + 7 * 3])]);
+}
+
+#[test]
+fn lingers_halves_round_up_and_saturate() {
+    let linger = |name, inputs: Vec<Array>, scales: &[(&'static str, f32)]| {
+        scales.iter().fold(Case::new(name, inputs), |case, &(name, scale)| case.with(name, scale))
+    };
+    let bytes = |values: &[i8]| tensor(&[1, values.len()], values);
+    linger("thinker.Quant", vec![floats(&[1, 4], &[0.25, -0.25, -0.75, 99.0])], &[("scale_x", 2.0)])
+        .gives([bytes(&[1, 0, -1, 127])]);
+    let scales = [("scale_x", 4.0), ("scale_y", 4.0), ("scale_o", 2.0)];
+    linger("thinker.iqAdd", vec![bytes(&[1, -1, 127]), bytes(&[1, -1, 127])], &scales).gives([bytes(&[2, 0, 127])]);
+    let inputs = vec![bytes(&[3, -1]), tensor(&[2, 2], &[1_i8, 2, -128, 0]), tensor(&[2], &[1_i32, -999])];
+    linger("thinker.LinearInt", inputs, &[("scale_x", 2.0), ("scale_w", 4.0), ("scale_o", 2.0)])
+        .gives([bytes(&[1, -128])]);
 }

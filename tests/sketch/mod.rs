@@ -3,7 +3,7 @@
 #![allow(dead_code, reason = "each test program uses its own part")]
 
 use anakin::{
-    Array, Attribute, Cpu, DataType, Datum, Error, ErrorKind, Fp32, Graph, Input, Net, Result, RunType, Target,
+    Array, Attribute, Cpu, DataType, Datum, Error, ErrorKind, Graph, Input, Net, Precision, Result, RunType, Target,
 };
 
 /// The shipped classifier, from `image` `[batch, 1, 28, 28]` to `logits` `[batch, 10]`.
@@ -84,7 +84,7 @@ pub fn run(net: &mut Net<Cpu>, inputs: &[Array]) -> Result<Vec<Array>> {
 }
 
 /// The same on any net.
-pub fn run_any(net: &mut Net<impl Target, Fp32, impl RunType>, inputs: &[Array]) -> Result<Vec<Array>> {
+pub fn run_any(net: &mut Net<impl Target, impl Precision, impl RunType>, inputs: &[Array]) -> Result<Vec<Array>> {
     let data: Vec<_> =
         inputs.iter().enumerate().map(|(i, array)| (format!("input_{i}"), Datum::from(array.clone()))).collect();
     let inputs: Vec<(&str, Input)> = data.iter().map(|(name, datum)| (name.as_str(), datum.into())).collect();
@@ -104,6 +104,11 @@ pub fn reloaded(graph: &Graph<Cpu>) -> Result<Graph<Cpu>> {
 
 /// The same for any target.
 pub fn retargeted<T: Target>(graph: &Graph<Cpu>) -> Result<Graph<T>> {
+    converted(graph)
+}
+
+/// The same from and to any precision.
+pub fn converted<T: Target, P: Precision>(graph: &Graph<Cpu, impl Precision>) -> Result<Graph<T, P>> {
     let (file, mut loaded) = (tempfile::NamedTempFile::new()?.into_temp_path(), Graph::new());
     graph.save(&file)?;
     loaded.load_bytes(&std::fs::read(&file)?).map(|()| loaded)

@@ -62,11 +62,12 @@ impl Recipe {
         if self.narrows() { improve(self.narrow(&graph, team, false)?) } else { Ok(graph) }
     }
 
+    fn own_precision(&self, layer: &Layer<'_>) -> Option<Precision> {
+        self.by_node.iter().find(|(name, _)| comes_from(layer, name)).map(|(_, &precision)| precision)
+    }
+
     pub(super) fn precision_of(&self, layer: &Layer<'_>) -> Precision {
-        self.by_node
-            .iter()
-            .find(|(name, _)| comes_from(layer, name))
-            .map_or(self.precision, |(_, &precision)| precision)
+        self.own_precision(layer).unwrap_or(self.precision)
     }
 
     /// The form of a layer that was not measured. One that `steps` through a sequence waits for its weights, so
@@ -77,7 +78,9 @@ impl Recipe {
             Precision::Fp32 => Form::Floats,
             Precision::Fp64 => Form::Doubles,
             Precision::Fp16 => Form::Halves,
-            Precision::Int4 if layer.is_product() && layer.sizes().0 >= VOCABULARY && self.by_node.is_empty() => {
+            Precision::Int4
+                if layer.is_product() && layer.sizes().0 >= VOCABULARY && self.own_precision(layer).is_none() =>
+            {
                 Form::Bytes
             }
             Precision::Int4 => Form::Nibbles,

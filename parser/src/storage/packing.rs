@@ -34,21 +34,29 @@ pub(crate) fn unpack(dtype: DataType, shape: &[usize], fill: impl FnOnce(&mut [u
     let len = packed_len(dtype, array.count());
     let bytes = array.bytes_mut()?;
     fill(&mut bytes[..len])?;
-    if dtype == DataType::Bool {
-        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-    } else if is_packed(dtype) {
-        spread(dtype, bytes);
+    match dtype.bits() {
+        _ if dtype == DataType::Bool => bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0)),
+        2 => spread::<2>(bytes, dtype.is_signed()),
+        4 => spread::<4>(bytes, dtype.is_signed()),
+        6 => spread::<6>(bytes, dtype.is_signed()),
+        _ => {}
     }
     Ok(array)
 }
 
-/// Gives each packed element its own byte. Going backwards overwrites only bytes that were read already.
-fn spread(dtype: DataType, bytes: &mut [u8]) {
-    let (bits, spare) = (dtype.bits(), 8 - dtype.bits());
-    for index in (0..bytes.len()).rev() {
-        let (first, shift) = (index / 8 * bits + index % 8 * bits / 8, index % 8 * bits % 8);
-        let next = if shift > spare { bytes[first + 1] } else { 0 };
-        let top = ((u16::from_le_bytes([bytes[first], next]) >> shift) as u8) << spare;
-        bytes[index] = if dtype.is_signed() { (top.cast_signed() >> spare).cast_unsigned() } else { top >> spare };
+/// Gives each packed element its own byte, eight at a time. Going backwards overwrites only bytes that were read
+/// already.
+fn spread<const BITS: usize>(bytes: &mut [u8], is_signed: bool) {
+    let sign = u8::from(is_signed) << (BITS - 1);
+    let codes = |packed: &[u8]| {
+        let word = packed.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        std::array::from_fn::<_, 8, _>(|i| (((word >> (i * BITS)) as u8 % (1 << BITS)) ^ sign).wrapping_sub(sign))
+    };
+    let (groups, rest) = (bytes.len() / 8, bytes.len() % 8);
+    let last = codes(&bytes[groups * BITS..][..(rest * BITS).div_ceil(8)]);
+    bytes[groups * 8..].copy_from_slice(&last[..rest]);
+    for group in (0..groups).rev() {
+        let codes = codes(&bytes[group * BITS..][..BITS]);
+        bytes[group * 8..][..8].copy_from_slice(&codes);
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::kinds::Kind;
 use super::panels::Panels;
-use super::tile::Run;
+use super::tile::{CACHE_LINE, Run};
 use super::width::{Floats, Width};
 use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
@@ -15,6 +15,9 @@ use crate::{DataType, Quantized, Result};
 
 /// Chunks and blocks are multiples of this many rows, and so whole words.
 pub(super) const ROWS_IN_STEP: usize = 8;
+
+/// How far ahead the words are fetched. Decoding takes so many instructions that the CPU does not get that far by itself.
+const LEAD_BYTES: usize = 3072;
 
 pub(in crate::cpu) struct Blocks {
     pub(super) bits: u32,
@@ -97,7 +100,11 @@ impl Blocks {
     unsafe fn grid<S: Lanes>(&self, simd: S, (panel, block): (usize, usize), column: usize) -> [Vector<S>; 2] {
         let (position, Self { scales, zeros, .. }) = (self.panels[1].position(panel, block) + column, self);
         // SAFETY: the caller's promise.
-        unsafe { [scales.width.load(simd, scales.at(position)), zeros.width.load(simd, zeros.at(position))] }
+        unsafe {
+            simd.prefetch_near(scales.at(position).wrapping_add(LEAD_BYTES / 4));
+            simd.prefetch_near(zeros.at(position).wrapping_add(LEAD_BYTES / 4));
+            [scales.width.load(simd, scales.at(position)), zeros.width.load(simd, zeros.at(position))]
+        }
     }
 
     /// Writes some rows of a panel as floats, and fetches as many words after them.
@@ -153,6 +160,9 @@ impl Blocks {
                 for k in part.step_by(per_word) {
                     let mut words = [simd.splat(0.0).to_bits(); VECTORS];
                     for v in 0..VECTORS {
+                        if (v * size_of::<Vector<S>>()).is_multiple_of(CACHE_LINE) {
+                            simd.prefetch_near(from.add(v * S::LANES).wrapping_byte_add(LEAD_BYTES).cast());
+                        }
                         words[v] = simd.load(from.add(v * S::LANES)).to_bits();
                     }
                     unrolled!(code < 8 => if code < per_word {

@@ -11,7 +11,7 @@ const MOST_VECTORS: usize = 4;
 const MOST_ROWS: usize = 12;
 /// Fewer rows wait for their weights as long as these would compute.
 pub(super) const FEWEST_ROWS: usize = 4;
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 /// A shallower tile ends before the lines of its result could arrive.
 const WORTH_FETCHING: usize = 40;
 

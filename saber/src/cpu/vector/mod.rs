@@ -237,18 +237,31 @@ pub(super) trait Lanes: Simd {
     /// Starts to bring a cache line into the second-level cache. Any address will do.
     #[inline(always)]
     fn prefetch(self, address: *const u8) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: SSE is part of x86-64, and a prefetch never faults.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-        }
-        #[cfg(target_arch = "aarch64")]
-        // SAFETY: a prefetch never faults, and changes no register or memory.
-        unsafe {
-            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-        }
-        let _ = address;
+        prefetch::<false>(address);
     }
+
+    /// The same into the first-level cache.
+    #[inline(always)]
+    fn prefetch_near(self, address: *const u8) {
+        prefetch::<true>(address);
+    }
+}
+
+#[inline(always)]
+fn prefetch<const IS_NEAR: bool>(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if IS_NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and changes no register or memory.
+    unsafe {
+        // The operations 0 and 2 keep a line for loads, in the first and in the second level.
+        std::arch::asm!("prfm #{}, [{}]", const if IS_NEAR { 0 } else { 2 }, in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
 }
 
 /// Runs `$body` for each whole vector of `$length` floats and then for the rest, with `$at` and `$count` set.
