@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use parser::Weight;
 use saber::cpu::{Kernel, WeightSource, WeightStore};
-use saber::device::{self, DeviceArray};
+use saber::device::{self, Arithmetic, DeviceArray};
 use saber::{Array, Datum, Result};
 
 use super::compile::{Compiler, Draft, Request, Side};
@@ -16,6 +16,7 @@ use super::segment::{Buffer, Segment};
 use super::{Machine, Program, Source, Stage};
 use crate::build::Quantized;
 use crate::execute::Slot;
+use crate::precision::Precision;
 
 /// A kernel of either side.
 enum Built {
@@ -109,14 +110,14 @@ fn build_all(
 
 fn build(request: &Request, weights: &[Weight], store: &WeightStore, machine: &Machine) -> Result<Built> {
     let Request { primitive, side, operands, .. } = request;
-    let weights = request.weights.map(|constant| &weights[constant]);
+    let weights = request.weights.map(|constant| Unread(&weights[constant]));
+    let weights = weights.as_ref().map(|weight| weight as &dyn WeightSource);
     if let Some(device) = machine.device.filter(|_| *side == Side::Device) {
-        let weights = weights.map(Weight::load).transpose()?;
-        return device.backend().kernel(primitive, operands, weights.as_ref()).map(Built::Device);
+        let arithmetic = if machine.precision == Precision::Fp16 { Arithmetic::Halves } else { Arithmetic::Singles };
+        return device.backend().kernel(primitive, operands, weights, arithmetic).map(Built::Device);
     }
-    let (types, weights) = (operands.iter().map(|operand| (operand.dtype, operand.sizes.len())), weights.map(Unread));
-    let weights = weights.as_ref().map(|weight| (weight as &dyn WeightSource, store));
-    Kernel::new(primitive, &types.collect::<Vec<_>>(), weights, machine.isa())
+    let types: Vec<_> = operands.iter().map(|operand| (operand.dtype, operand.sizes.len())).collect();
+    Kernel::new(primitive, &types, weights.map(|weights| (weights, store)), machine.isa())
         .map(|kernel| Built::Host(Arc::new(kernel)))
 }
 

@@ -28,6 +28,8 @@ pub use ceilings::Ceilings;
 pub use job::Job;
 pub use kernel::{Kernel, compute, result_order, writes_parts};
 pub use products::WeightSource;
+#[cfg(feature = "opencl")]
+pub(crate) use products::Width;
 pub use step::{MOST_OPERANDS, Step};
 pub use store::WeightStore;
 pub use team::Team;

@@ -14,9 +14,10 @@ use std::sync::Arc;
 pub use block::{Block, DeviceArray};
 pub use download::Download;
 
+use crate::cpu::WeightSource;
 #[cfg(feature = "opencl")]
 use crate::opencl::{describe, open};
-use crate::{Array, Buffer, DataType, Geometry, Primitive, Result, Storage, error};
+use crate::{Buffer, DataType, Geometry, Primitive, Result, Storage, error};
 
 /// What a device says of itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,6 +123,15 @@ pub struct Operand {
     pub sizes: Vec<Option<usize>>,
 }
 
+/// How a product or a convolution may multiply floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    /// In `f32`.
+    Singles,
+    /// In `f16`, if the device can and that holds the weights. Sums keep the range of `f32`.
+    Halves,
+}
+
 /// The driver of one device.
 pub trait Backend: Send + Sync {
     /// What the device says of itself.
@@ -145,7 +155,8 @@ pub trait Backend: Send + Sync {
         &'static self,
         primitive: &Primitive,
         operands: &[Operand],
-        weights: Option<&Array>,
+        weights: Option<&dyn WeightSource>,
+        arithmetic: Arithmetic,
     ) -> Result<Arc<dyn Kernel>>;
 
     /// A stream of `lanes` queues for kernels. With more than one, transfers get queues of their own.

@@ -21,8 +21,9 @@ pub use platform::open_with;
 pub(crate) use platform::{describe, open};
 pub use tuning::{Kind, Settings};
 
-use crate::device::{Backend, Block, Device, DeviceInfo, Kernel, Operand, Stream};
-use crate::{Array, Buffer, Error, Primitive, Result, error};
+use crate::cpu::WeightSource;
+use crate::device::{Arithmetic, Backend, Block, Device, DeviceInfo, Kernel, Operand, Stream};
+use crate::{Buffer, Error, Primitive, Result, error};
 
 /// An open device.
 struct Context {
@@ -68,9 +69,10 @@ impl Backend for Context {
         &'static self,
         primitive: &Primitive,
         operands: &[Operand],
-        weights: Option<&Array>,
+        weights: Option<&dyn WeightSource>,
+        arithmetic: Arithmetic,
     ) -> Result<Arc<dyn Kernel>> {
-        Ok(Arc::new(kernels::Compiled::new(self, primitive, operands, weights)?))
+        Ok(Arc::new(kernels::Compiled::new(self, primitive, operands, weights, arithmetic)?))
     }
 
     fn stream(&'static self, lanes: usize) -> Result<Box<dyn Stream>> {

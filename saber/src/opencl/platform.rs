@@ -24,6 +24,8 @@ macro_rules! ask {
 #[derive(Clone)]
 pub(super) struct Abilities {
     pub has_doubles: bool,
+    /// Whether it computes in `f16`, with infinity for what overflows.
+    pub has_halves: bool,
     /// Whether division and square roots can be exact, as quantizing needs them to be.
     pub rounds_division: bool,
     pub largest_buffer: u64,
@@ -97,6 +99,8 @@ pub fn open_with(index: usize, settings: &Settings) -> Result<Device> {
     let (id, info) = (found.id, found.info.clone());
     let abilities = Abilities {
         has_doubles: ask!(id, Extensions).contains("cl_khr_fp64"),
+        has_halves: ask!(id, Extensions).contains("cl_khr_fp16")
+            && ask!(id, HalfFpConfig).contains(DeviceFpConfig::ROUND_TO_NEAREST | DeviceFpConfig::INF_NAN),
         // Mobile GPUs often lack it, so a test of their tuning does without.
         rounds_division: settings.kind != Some(Kind::Mobile)
             && ask!(id, SingleFpConfig).contains(DeviceFpConfig::CORRECTLY_ROUNDED_DIVIDE_SQRT),

@@ -4,11 +4,11 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use anakin_saber::device::{self, Device, DeviceArray};
+use anakin_saber::device::{self, Arithmetic, Device, DeviceArray};
 use anakin_saber::opencl::{Kind, Settings, open_with};
-use anakin_saber::{Array, DataType, ErrorKind, Expr, Geometry, Primitive, Result};
+use anakin_saber::{Array, DataType, ErrorKind, Expr, Geometry, Primitive, Result, ViewMut, plain};
 
-use crate::trial::Operand;
+use crate::trial::{Operand, Slabs, trials};
 
 /// How many seeds of each test run on the device, where most of them build a program.
 const CASES: &str = "ANAKIN_DEVICE_CASES";
@@ -33,9 +33,27 @@ pub fn device_for(seed: u64) -> Option<(Device, &'static str)> {
     (seed < cases).then(|| (DEVICES[turn], TUNINGS[turn].0))
 }
 
-/// With `is_fixed`, the kernel is told its sizes and weights when it is built.
+/// With `is_fixed`, the kernel is told its sizes and weights when it is built. It always is if they are quantized.
 pub fn run(
     device: Device,
+    primitive: &Primitive,
+    operands: &[Operand],
+    is_fixed: bool,
+    layout: &Geometry,
+    result: &mut [u8],
+) -> Result<()> {
+    let is_product = matches!(primitive, Primitive::MatMul { .. } | Primitive::Conv { .. });
+    if is_product && operands[0].run.dtype() == DataType::F64 {
+        // A device leaves these to the host.
+        let result = ViewMut { dtype: DataType::F64, geometry: layout, bytes: result };
+        return plain::run(primitive, &operands.iter().map(Operand::view).collect::<Vec<_>>(), result);
+    }
+    let is_fixed = is_fixed || operands.iter().any(|operand| operand.quantized.is_some());
+    run_in((device, Arithmetic::Singles), primitive, operands, is_fixed, layout, result)
+}
+
+fn run_in(
+    (device, arithmetic): (Device, Arithmetic),
     primitive: &Primitive,
     operands: &[Operand],
     is_fixed: bool,
@@ -47,13 +65,9 @@ pub fn run(
         dtype: operand.run.dtype(),
         sizes: operand.geometry.shape.iter().map(|&size| (is_fixed || is_filter(number)).then_some(size)).collect(),
     };
-    let dense = |operand: &Operand| {
-        let mut array = Array::zeroed(operand.run.dtype(), &operand.geometry.shape).unwrap();
-        anakin_saber::copy(operand.view(), array.view_mut().unwrap()).unwrap();
-        array
-    };
     let (backend, described) = (device.backend(), operands.iter().enumerate().map(describe).collect::<Vec<_>>());
-    let kernel = backend.kernel(primitive, &described, operands.get(1).filter(|_| is_fixed).map(dense).as_ref())?;
+    let weights = operands.get(1).filter(|_| is_fixed).map(|weights| Slabs(weights, None));
+    let kernel = backend.kernel(primitive, &described, weights.as_ref().map(|weights| weights as _), arithmetic)?;
     let step = kernel.bind(&operands.iter().map(|operand| operand.geometry.clone()).collect::<Vec<_>>(), layout)?;
 
     let (stream, mut block) = (backend.stream(2)?, backend.allocate(result.len())?);
@@ -74,6 +88,28 @@ fn negate(device: Device) -> Result<[f32; 2]> {
     let (map, mut result) = (Primitive::Map(Expr::new(&[DataType::F32], |x| -x[0])), [0.0; 2]);
     let (x, layout) = (whole(Array::vector(vec![1.0_f32, -2.0])), Geometry::dense(&[2]));
     run(device, &map, &[x], false, &layout, bytemuck::cast_slice_mut(&mut result)).map(|()| result)
+}
+
+/// Only a device with `cl_khr_fp16` multiplies in halves.
+#[test]
+fn halves_are_close_to_floats_whatever_the_size_of_a_row() {
+    trials(5, |trial| {
+        let Some((device, tuning)) = device_for(trial.seed) else { return };
+        let (sizes, depth, columns) = ([1.0, 1e6, 3e4, 1e-7, 0.0, 30.0].repeat(2), 150, 20);
+        let left = (0..sizes.len() * depth).map(|i| sizes[i / depth] * trial.rng.f64());
+        let left = whole(Array::from_numbers(DataType::F32, &[sizes.len(), depth], left).unwrap());
+        let operands =
+            [left, trial.operand(DataType::F32, &[depth, columns], |rng| f64::from(rng.u16(..2048)) / 2048.0)];
+        let product = Primitive::MatMul { epilogue: Expr::identity(DataType::F32) };
+        let [mut found, mut expected] =
+            [(); 2].map(|()| Array::zeroed(DataType::F32, &[sizes.len(), columns]).unwrap());
+        plain::run(&product, &operands.each_ref().map(Operand::view), expected.view_mut().unwrap()).unwrap();
+        let layout = expected.view().geometry;
+        run_in((device, Arithmetic::Halves), &product, &operands, true, layout, found.bytes_mut().unwrap()).unwrap();
+        for (found, expected) in found.numbers().zip(expected.numbers()).map(|(a, b)| (a.float(), b.float())) {
+            assert!((found - expected).abs() <= 1e-3 * expected, "{found}, not {expected}, as {tuning}");
+        }
+    });
 }
 
 #[test]
@@ -128,7 +164,8 @@ fn too_little_memory_is_refused_at_once() {
 fn blocks_that_are_short_shared_or_foreign_are_refused() {
     let (backend, other) = (Device::first().unwrap().backend(), open_with(0, &Settings::default()).unwrap().backend());
     let operand = device::Operand { dtype: DataType::F32, sizes: vec![None] };
-    let kernel = backend.kernel(&Primitive::Map(Expr::identity(DataType::F32)), &[operand], None).unwrap();
+    let kernel =
+        backend.kernel(&Primitive::Map(Expr::identity(DataType::F32)), &[operand], None, Arithmetic::Singles).unwrap();
     let step = kernel.bind(&[Geometry::dense(&[4])], &Geometry::dense(&[4])).unwrap();
     let (stream, fitting, origin) = (backend.stream(1).unwrap(), backend.allocate(16).unwrap(), Arc::from("node"));
     for (input, result, kind) in [

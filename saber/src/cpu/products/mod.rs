@@ -23,3 +23,5 @@ pub(super) use conv::bind as bind_conv;
 pub(super) use matmul::bind as bind_matmul;
 pub use weights::WeightSource;
 pub(super) use weights::Weights;
+#[cfg(feature = "opencl")]
+pub(crate) use width::Width;

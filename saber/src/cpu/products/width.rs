@@ -7,7 +7,7 @@ use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Width {
+pub(crate) enum Width {
     /// `bf16`, which many models are trained in.
     Brain,
     /// `f16`
@@ -39,7 +39,7 @@ impl Width {
     /// # Safety
     /// A vector of this width must be readable at `from`.
     #[inline(always)]
-    pub unsafe fn load<S: Lanes>(self, simd: S, from: *const u8) -> Vector<S> {
+    pub(super) unsafe fn load<S: Lanes>(self, simd: S, from: *const u8) -> Vector<S> {
         // SAFETY: the caller's promise.
         unsafe {
             match self {

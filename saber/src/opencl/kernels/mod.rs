@@ -10,6 +10,7 @@ mod rows;
 mod source;
 mod step;
 mod walk;
+mod weights;
 mod window;
 
 use std::sync::Arc;
@@ -19,9 +20,11 @@ pub(super) use step::{Bound, Launch, bytes_of};
 
 use super::Context;
 use super::platform::Abilities;
-use crate::device::{Backend, Block, DeviceArray, Kernel, Operand, Step};
-use crate::{Array, DataType, Geometry, Pooling, Primitive, Reduction, Result, ensure};
+use crate::cpu::WeightSource;
+use crate::device::{Arithmetic, Block, Kernel, Operand, Step};
+use crate::{DataType, Geometry, Pooling, Primitive, Reduction, Result, ensure};
 use pack::Packer;
+use weights::Weights;
 
 /// The kernels of one primitive.
 trait Routine: Send + Sync {
@@ -41,6 +44,10 @@ fn is_single(dtype: DataType) -> bool {
 
 fn is_computable(abilities: &Abilities, dtype: DataType) -> bool {
     is_single(dtype) || dtype.is_integer() || dtype == DataType::Bool || dtype == DataType::F64 && abilities.has_doubles
+}
+
+fn multiplies_codes(primitive: &Primitive, operands: &[Operand]) -> bool {
+    primitive.multiplies_codes(operands.iter().map(|operand| operand.dtype))
 }
 
 pub(super) fn supports(abilities: &Abilities, primitive: &Primitive, operands: &[Operand]) -> bool {
@@ -63,7 +70,9 @@ pub(super) fn supports(abilities: &Abilities, primitive: &Primitive, operands: &
         Primitive::MatMul { epilogue: expr }
         | Primitive::Conv { epilogue: expr, .. }
         | Primitive::Norm { epilogue: expr, .. }
-        | Primitive::Attention { scores: expr, .. } => is_single(main) && prints(expr),
+        | Primitive::Attention { scores: expr, .. } => {
+            (is_single(main) || multiplies_codes(primitive, operands)) && prints(expr)
+        }
     };
     let has_no_strings = operands.iter().all(|operand| operand.dtype != DataType::String);
     has_code && has_no_strings && walk::most_argument_bytes(primitive, operands) <= abilities.argument_bytes
@@ -83,13 +92,16 @@ impl Compiled {
         context: &'static Context,
         primitive: &Primitive,
         operands: &[Operand],
-        weights: Option<&Array>,
+        weights: Option<&dyn WeightSource>,
+        arithmetic: Arithmetic,
     ) -> Result<Self> {
         let types: Vec<_> = operands.iter().map(|operand| (operand.dtype, operand.sizes.len())).collect();
         let result_type = primitive.check_types(&types)?;
         let is_supported = supports(&context.abilities, primitive, operands);
         ensure!(is_supported, Unsupported, "OpenCL has no {} for {types:?}", primitive.name());
-        let request = source::Request { context, primitive, operands, result_type };
+        let weights = weights.filter(|_| matches!(primitive, Primitive::MatMul { .. } | Primitive::Conv { .. }));
+        let weights = weights.map(|source| Weights::read(source, primitive, &operands[1])).transpose()?;
+        let request = source::Request { context, primitive, operands, result_type, weights: weights.as_ref() };
         let routine: Box<dyn Routine> = match primitive {
             Primitive::Map(expr) => Box::new(maps::Map::new(&request, expr)?),
             Primitive::Cumulate { function, axis } => Box::new(maps::Cumulate::new(&request, *function, *axis)?),
@@ -103,24 +115,14 @@ impl Compiled {
             }
             Primitive::Pool { window, .. } => Box::new(window::Sliding::new(&request, window)?),
             Primitive::MatMul { epilogue } | Primitive::Conv { epilogue, .. } => {
-                Box::new(product::Product::new(&request, epilogue)?)
+                Box::new(product::Product::new(&request, epilogue, arithmetic)?)
             }
             Primitive::Attention { scores, zero_nan } => {
                 Box::new(attention::Attention::new(&request, scores, *zero_nan)?)
             }
         };
-        let pack = |(weights, packer): (&Array, &Packer)| -> Result<_> {
-            ensure!(types[1] == (weights.dtype(), weights.shape().len()), Type, "the weights are not the operand");
-            let (stream, (launch, bytes)) = (context.shared()?, packer.launch(weights.view().geometry)?);
-            let plain = DeviceArray::upload(weights, crate::device::Device(context), stream)?;
-            let mut packed = context.allocate(bytes)?;
-            if bytes > 0 {
-                let buffers =
-                    (&[context.readable(&plain.block, plain.size())?][..], context.writable(&mut packed, bytes)?);
-                // Waiting keeps few weights on the host and the device at once, and reports a lack of memory now.
-                stream.launch(&launch, 0, buffers, None)?.started()?.wait()?;
-            }
-            Ok((packed, weights.shape().into()))
+        let pack = |(weights, packer): (Weights, &Packer)| {
+            packer.pack(context, &weights).map(|packed| (packed, weights.shape))
         };
         let weights = weights.zip(routine.packer()).map(pack).transpose()?;
         Ok(Self { primitive: primitive.clone(), operands: operands.to_vec(), result_type, routine, weights })

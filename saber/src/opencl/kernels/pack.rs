@@ -1,10 +1,13 @@
 //! Puts the second operand of a product or a convolution into the order in which its kernel reads it.
 
-use super::source::{Draft, Request};
+use super::source::{Draft, Request, bits_of};
 use super::step::countable;
 use super::walk::{Axis, Frame, axes_of, count, most_axes, starts};
+use super::weights::Weights;
 use super::{Entry, Launch};
-use crate::{DataType, Geometry, Result};
+use crate::device::{Backend, Block, Device, DeviceArray, Stream};
+use crate::opencl::Context;
+use crate::{Array, DataType, Geometry, Result};
 
 /// `[matrix, panel, tap, channel, column]`, with zeros to fill the last panel and the last run of channels.
 #[derive(Clone, Copy)]
@@ -22,14 +25,36 @@ pub(super) struct Packer {
     frame: Frame,
     vector: usize,
     order: Order,
+    stored: DataType,
 }
 
 impl Packer {
     pub fn new(request: &Request<'_>, order: Order) -> Result<Self> {
         let (context, weights) = (request.context, &request.operands[1..2]);
-        let draft = Draft::new("packing", vec![weights[0].dtype], DataType::F32, most_axes(weights) + 2, 2);
+        let (given, stored) =
+            (request.weights.map_or(weights[0].dtype, |weights| weights.values.dtype()), request.stored());
+        let [from, to] = if given.size() == stored.size() { [bits_of(stored.size()); 2] } else { [given, stored] };
+        let draft = Draft::new("packing", vec![from], to, most_axes(weights) + 2, 2);
         let entry = context.compile_plain(&draft, include_str!("cl/pack.cl"))?;
-        Ok(Self { entry, frame: draft.frame, vector: context.tuning.vector, order })
+        Ok(Self { entry, frame: draft.frame, vector: context.tuning.vector, order, stored })
+    }
+
+    /// Puts constant weights on the device, with their grid after them.
+    pub fn pack(&self, context: &'static Context, weights: &Weights) -> Result<Block> {
+        let (stream, (launch, bytes)) = (context.shared()?, self.launch(weights.values.view().geometry)?);
+        let grid = match (&weights.grid, self.order) {
+            (Some(grid), Order::Matrix { panel, .. }) => Some(grid.packed(panel)?),
+            _ => None,
+        };
+        let grid = grid.as_ref().map_or(&[][..], Array::bytes);
+        let plain = DeviceArray::upload(&weights.values, Device(context), stream)?;
+        let mut packed = context.allocate(bytes + grid.len())?;
+        if bytes > 0 {
+            let buffers = (&[context.readable(&plain.block, plain.size())?][..], context.writable(&mut packed, bytes)?);
+            // Waiting keeps few weights on the host and the device at once, and reports a lack of memory now.
+            stream.launch(&launch, 0, buffers, None)?.started()?.wait()?;
+        }
+        stream.write(grid, &mut packed, bytes).map(|()| packed)
     }
 
     /// The launch, and the bytes that it writes.
@@ -58,9 +83,9 @@ impl Packer {
         let vectors = Axis { size: panel / self.vector, ..line.in_pieces(self.vector) };
         let runs = [matrices, vec![line.in_pieces(panel)], taps, vec![channels, vectors]].concat();
         let items = count(&runs);
-        let floats = countable(items.saturating_mul(self.vector))? as usize;
+        let elements = countable(items.saturating_mul(self.vector))? as usize;
         let arguments =
             vec![frame.places(&starts([weights])), frame.places(&ends), frame.walk(runs)?, frame.axis(&line)?];
-        Ok((Launch::of_items(&self.entry, items, arguments)?, floats.saturating_mul(size_of::<f32>())))
+        Ok((Launch::of_items(&self.entry, items, arguments)?, elements.saturating_mul(self.stored.size())))
     }
 }

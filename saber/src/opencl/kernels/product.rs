@@ -3,8 +3,10 @@
 use super::pack::{Order, Packer};
 use super::source::Request;
 use super::walk::{Axis, Frame, Places, axes_of, count, starts};
+use super::weights::ROWS_IN_STEP;
 use super::window::Image;
 use super::{Entry, Launch, Routine};
+use crate::device::Arithmetic;
 use crate::opencl::tuning::{Tile, Tuning};
 use crate::{DataType, Expr, Geometry, Padding, Primitive, Result, Window};
 
@@ -12,6 +14,8 @@ use crate::{DataType, Expr, Geometry, Padding, Primitive, Result, Window};
 const WIDEST_PANEL: usize = 64;
 /// A tile is large enough when it gives each compute unit this many groups, which hide each other's waits.
 const GROUPS_PER_UNIT: usize = 2;
+/// The products that are summed in `f16` before they join a sum of `f32`. More convert less often, and round worse.
+const HALVES_IN_BURST: usize = 16;
 
 /// The rows up to which the thin tile is used. Each further one of its tiles reads all the weights again.
 pub(super) fn most_thin_rows(thin: &Tile) -> usize {
@@ -42,7 +46,7 @@ struct Axes {
 }
 
 impl Product {
-    pub fn new(request: &Request<'_>, epilogue: &Expr) -> Result<Self> {
+    pub fn new(request: &Request<'_>, epilogue: &Expr, arithmetic: Arithmetic) -> Result<Self> {
         let (context, sizes) = (request.context, &request.operands[1].sizes);
         let (conv, columns) = match request.primitive {
             Primitive::Conv { window, groups, .. } => {
@@ -55,15 +59,22 @@ impl Product {
         let is_padded = |window: &Window| window.padding != Padding::Explicit(vec![[0, 0]; window.kernel.len()]);
         let image_axes =
             conv.as_ref().filter(|(window, _)| is_padded(window)).map_or(0, |(window, _)| window.kernel.len());
-        let mut draft = request.draft(2 + image_axes);
-        draft.inputs[1] = DataType::F32;
+        let mut draft = request.draft(2 + image_axes).weights(request.stored());
         // No walk of a convolution has the axis of the channels.
         draft.frame.axes -= usize::from(conv.is_some());
+        let grid = request.weights.and_then(|weights| weights.grid.as_ref());
+        if let Some(grid) = grid {
+            draft = grid.describe(draft);
+        }
+        let has_halves =
+            arithmetic == Arithmetic::Halves && context.abilities.has_halves && request.stored() == DataType::F16;
         let draft = draft
             .epilogue(epilogue)
             .define("PANEL", panel)
             .define("DEPTH_RUN", depth_run)
-            .include(include_str!("cl/tiles.cl"));
+            .include(include_str!("cl/tiles.cl"))
+            .include(include_str!("cl/panels.cl"))
+            .include(if has_halves { include_str!("cl/halves.cl") } else { "" });
         let tiles = |tuning: &Tuning| -> Vec<_> {
             tuning
                 .products
@@ -73,9 +84,16 @@ impl Product {
                 .collect()
         };
         let (entries, tuning) = context.compile(|tuning| {
-            tiles(tuning)
-                .iter()
-                .fold(draft.clone(), |draft, tile| draft.tiled_entry(include_str!("cl/product.cl"), tile))
+            tiles(tuning).iter().enumerate().fold(draft.clone(), |draft, (number, tile)| {
+                // The thin tile waits for its weights, so it would lose accuracy for no speed.
+                let in_halves = has_halves && number < tuning.products.len();
+                let burst = if in_halves { HALVES_IN_BURST } else { grid.map_or(depth_run, |_| ROWS_IN_STEP) };
+                draft
+                    .flag("IN_HALVES", in_halves)
+                    .define("FACTOR", if in_halves { "half" } else { "WIDE" })
+                    .define("BURST", burst / depth_run)
+                    .tiled_entry(include_str!("cl/product.cl"), tile)
+            })
         })?;
         let order = conv.as_ref().map_or(Order::Matrix { panel, depth_run }, |&(_, groups)| Order::Filters {
             panel,

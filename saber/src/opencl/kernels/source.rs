@@ -4,7 +4,8 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use super::walk::{Frame, most_axes};
-use super::{Entry, expression};
+use super::weights::Weights;
+use super::{Entry, expression, multiplies_codes};
 use crate::device::Operand;
 use crate::opencl::Context;
 use crate::opencl::programs::Source;
@@ -17,6 +18,8 @@ pub(super) struct Request<'a> {
     pub primitive: &'a Primitive,
     pub operands: &'a [Operand],
     pub result_type: DataType,
+    /// The second operand of a product or a convolution, if it is constant.
+    pub weights: Option<&'a Weights>,
 }
 
 impl Request<'_> {
@@ -24,7 +27,13 @@ impl Request<'_> {
     pub fn draft(&self, coordinates: usize) -> Draft {
         let inputs = self.operands.iter().map(|operand| operand.dtype).collect();
         let draft = Draft::new(self.primitive.name(), inputs, self.result_type, most_axes(self.operands), coordinates);
-        Draft { extras: self.primitive.main_operands()..self.operands.len(), ..draft }
+        let extras = self.primitive.main_operands()..self.operands.len();
+        Draft { extras, multiplies_codes: multiplies_codes(self.primitive, self.operands), ..draft }
+    }
+
+    /// The type of the second operand once it is packed.
+    pub fn stored(&self) -> DataType {
+        self.weights.map_or(self.operands[1].dtype, |weights| weights.stored)
     }
 }
 
@@ -45,6 +54,7 @@ pub(super) struct Draft {
     /// Types that only the expression has.
     inner_types: Vec<DataType>,
     pub can_fail: bool,
+    multiplies_codes: bool,
     body: String,
     groups: Vec<usize>,
 }
@@ -52,8 +62,8 @@ pub(super) struct Draft {
 impl Draft {
     pub fn new(name: &'static str, inputs: Vec<DataType>, result: DataType, axes: usize, coordinates: usize) -> Self {
         let frame = Frame { operands: inputs.len() + 1, coordinates, axes };
-        let (inner_types, body, groups) = Default::default();
-        Self { name, extras: 0..inputs.len(), inputs, result, frame, inner_types, can_fail: false, body, groups }
+        let (extras, (inner_types, can_fail, multiplies_codes, body, groups)) = (0..inputs.len(), Default::default());
+        Self { name, inputs, result, extras, frame, inner_types, can_fail, multiplies_codes, body, groups }
     }
 
     pub fn define(mut self, name: &str, value: impl Display) -> Self {
@@ -75,16 +85,23 @@ impl Draft {
         self
     }
 
+    /// Has the second input be packed weights of this type.
+    pub fn weights(mut self, stored: DataType) -> Self {
+        self.inputs[1] = stored;
+        self.define("WEIGHT", format_args!("{stored:?}")).include(include_str!("cl/weights.cl"))
+    }
+
     /// Adds the function `expression`, of arguments of these types.
     pub fn expression(mut self, expr: &Expr, arguments: &[DataType]) -> Self {
-        self.inner_types.extend(expr.terms().iter().map(|term| term.1));
+        self.inner_types.extend(expr.terms().iter().map(|term| term.1).chain(arguments.iter().copied()));
         self.can_fail |= expression::can_fail(expr);
         self.include(&expression::print(expr, arguments))
     }
 
     /// Adds `expr` over the primitive's plain result, if it has one, and the extra inputs; and what applies it to runs.
     pub fn epilogue(self, expr: &Expr) -> Self {
-        let plain = self.inputs.first().filter(|_| self.extras.start > 0);
+        let plain = if self.multiplies_codes { Some(&DataType::I32) } else { self.inputs.first() };
+        let plain = plain.filter(|_| self.extras.start > 0);
         let arguments: Vec<_> = plain.into_iter().chain(&self.inputs[self.extras.clone()]).copied().collect();
         let has_plain = plain.is_some();
         self.expression(expr, &arguments).flag("HAS_PLAIN", has_plain).include(include_str!("cl/epilogue.cl"))
@@ -124,6 +141,7 @@ impl Draft {
             .flag("ALIGNS_VECTORS", tuning.kind == Kind::Desktop)
             .flag("ROUNDS_DIVISION", rounds_division)
             .flag("CAN_FAIL", self.can_fail)
+            .flag("MULTIPLIES_CODES", self.multiplies_codes)
             .define("TYPES(X)", types)
             .define("INPUTS(X)", list(0..self.inputs.len()))
             .define("EXTRAS(X)", list(self.extras.clone()))

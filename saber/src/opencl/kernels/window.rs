@@ -88,8 +88,8 @@ impl Sliding {
             }
             Some(_) => (0.into(), "(total + x)"),
             None => {
-                draft.inputs[1] = DataType::F32;
-                (0.into(), "(total + x * weight)")
+                draft = draft.weights(request.stored());
+                (0.into(), "MULTIPLY_ADD(x, weight, total)")
             }
         };
         let draft = draft
@@ -97,7 +97,7 @@ impl Sliding {
             .define("PIXELS", pixels)
             .define("WIDTH", width)
             .define("STRIDE", stride)
-            .define("IDENTITY", expression::constant(identity, DataType::F32))
+            .define("IDENTITY", format_args!("(WIDE){}", expression::constant(identity, DataType::F32)))
             .define("ACCUMULATE(total, x, weight)", accumulate)
             .flag("IS_DEPTHWISE", pooling.is_none())
             .flag("IS_MEAN", matches!(pooling, Some(Pooling::Mean | Pooling::PaddedMean)))

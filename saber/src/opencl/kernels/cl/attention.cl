@@ -84,7 +84,7 @@ kernel GROUP_OF(ITEMS) void ENTRY(
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int key = 0; key < min(KEYS, line.size - block); key++) EACH_VALUE_RUN {
             const Places at = along(along(tile, line, block + key), width, (run * ACROSS + across) * VECTOR);
-            const floats value = read_floats(in2, at.of[2], width.strides[2], width.size - at.of[COLUMN]);
+            const floats value = read_wides(in2, at.of[2], width.strides[2], width.size - at.of[COLUMN]);
             EACH_ROW sums[row][run] += ((local const float *)weights[top + row])[key] * value;
         }
         barrier(CLK_LOCAL_MEM_FENCE);

@@ -89,8 +89,19 @@ typedef JOIN(RESULT, _value) result_value;
 #define encode_result JOIN(encode_, RESULT)
 #define write_result JOIN(write_, RESULT)
 
-INLINE floats read_floats(global const main_stored *from, int at, int stride, int left) {
+// What a primitive's own results are computed in.
+#if MULTIPLIES_CODES
+#define WIDE int
+#define to_plain to_I32
+#else
+#define WIDE float
+#define to_plain to_main
+#endif
+typedef VECTOR_OF(WIDE) wides;
+#define CONVERT(type, vector) VECTOR_OF(JOIN(convert_, type))(vector)
+
+INLINE wides read_wides(global const main_stored *from, int at, int stride, int left) {
     main_value run[VECTOR];
     read_main(run, from, at, stride, left);
-    return JOIN(convert_float, VECTOR)(vload(0, run));
+    return CONVERT(WIDE, vload(0, run));
 }

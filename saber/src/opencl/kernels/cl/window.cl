@@ -5,6 +5,9 @@
 
 #define COLUMN (LINE + 1)
 #define EACH_PIXEL UNROLL for (int pixel = 0; pixel < PIXELS; pixel++)
+#if !IS_DEPTHWISE
+#define ZERO_POINT 0
+#endif
 
 kernel GROUP_OF(GROUP) void ENTRY(
     ENTRY_BUFFERS, Places start, Places ends, Places padded_ends, Walk runs, Axis line,
@@ -13,17 +16,18 @@ kernel GROUP_OF(GROUP) void ENTRY(
     const int item = item_number();
     if (item >= runs.count) return;
     const Places first = advance(start, runs, item);
-    floats totals[PIXELS];
+    wides totals[PIXELS];
     int counts[PIXELS];
+    const WIDE zero_point = ZERO_POINT;
     EACH_PIXEL totals[pixel] = IDENTITY, counts[pixel] = 0;
 
     for (int tap = 0; tap < taps.count; tap++) {
         const Places row = advance(first, taps, tap);
 #if IS_DEPTHWISE
         const int pitch = (line.size + VECTOR - 1) / VECTOR;
-        floats weights[WIDTH];
+        wides weights[WIDTH];
         UNROLL for (int k = 0; k < WIDTH; k++)
-            weights[k] = ((global const floats *)in1)[(tap * WIDTH + k) * pitch + first.of[LINE] / VECTOR];
+            weights[k] = LOAD(WEIGHT, in1, (tap * WIDTH + k) * pitch + first.of[LINE] / VECTOR);
 #endif
         UNROLL for (int offset = 0; offset < (PIXELS - 1) * STRIDE + WIDTH; offset++) {
             const Places at = along(row, image_column, offset);
@@ -31,7 +35,8 @@ kernel GROUP_OF(GROUP) void ENTRY(
             bool is_counted = COUNTS_PADDING || exists;
             UNROLL for (int place = COLUMN + 1; place < PLACES; place++)
                 is_counted &= at.of[place] < padded_ends.of[place];
-            const floats x = exists ? read_floats(in0, at.of[0], line.strides[0], left_on(line, at)) : (floats)IDENTITY;
+            wides x = IDENTITY;
+            if (exists) x = read_wides(in0, at.of[0], line.strides[0], left_on(line, at)) - zero_point;
             EACH_PIXEL {
                 const int k = offset - pixel * STRIDE;
                 if (k >= 0 && k < WIDTH) {
@@ -44,7 +49,7 @@ kernel GROUP_OF(GROUP) void ENTRY(
 
     EACH_PIXEL {
         const Places at = along(first, column, pixel);
-        const floats plain = IS_MEAN ? totals[pixel] / (float)counts[pixel] : totals[pixel];
+        const wides plain = IS_MEAN ? totals[pixel] / (WIDE)counts[pixel] : totals[pixel];
         if (at.of[COLUMN] < column.size) finish(plain, at, line, PASS_BUFFERS);
     }
 }
