@@ -71,10 +71,34 @@ impl log::Log for Compilations {
     fn flush(&self) {}
 }
 
+/// A device that has built nothing yet, and builds on this thread.
+fn counting_compilations() -> Result<Options> {
+    // Another test may have set it.
+    _ = log::set_logger(&Compilations);
+    log::set_max_level(log::LevelFilter::Debug);
+    Ok(Options::new().threads(1).device(saber::opencl::open_with(0, &Default::default())?))
+}
+
+#[test]
+fn new_scales_compile_nothing() -> Result<()> {
+    let options = counting_compilations()?;
+    for (scale, zero, compiles) in [(0.3, 7_u8, true), (0.07, 90, false)] {
+        let mut sketch = Sketch::default();
+        let (x, scale, zero) =
+            (sketch.input(DataType::F32, &[None]), sketch.number(scale), sketch.constant(Array::scalar(zero)));
+        let codes = sketch.op("QuantizeLinear", &[&x, &scale, &zero]);
+        sketch.output(&codes);
+        let (mut net, inputs) =
+            (Net::<OpenCl>::with_options(&retargeted(&sketch.graph)?, &options)?, [noise(0, &[40])]);
+        assert_eq!(COMPILED.take() > 0, compiles);
+        assert_as_on_cpu(&sketch.graph, &inputs, &sketch::run_any(&mut net, &inputs)?);
+    }
+    Ok(())
+}
+
 #[test]
 fn a_new_size_compiles_nothing() -> Result<()> {
-    log::set_logger(&Compilations).map(|()| log::set_max_level(log::LevelFilter::Debug)).unwrap();
-    let options = Options::new().threads(1).device(saber::opencl::open_with(0, &Default::default())?);
+    let options = counting_compilations()?;
     let mut net = Net::<OpenCl>::with_options(&retargeted(&classifier()?)?, &options)?;
     assert!(COMPILED.take() > 0);
     for batch in [1, 2, 33] {

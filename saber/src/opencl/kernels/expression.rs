@@ -2,7 +2,10 @@
 
 use std::fmt::Write;
 
-use crate::{Binary, DataType, Expr, Number, Term, TermId, Unary};
+use crate::{Binary, DataType, Expr, Number, Primitive, Term, TermId, Unary};
+
+/// Further constants are printed, to spare the few bytes that some devices have for arguments.
+const MOST_PARAMETERS: usize = 12;
 
 /// `function` of inputs 0 and 1.
 pub(super) fn of_two(function: Binary, dtype: DataType) -> Expr {
@@ -43,11 +46,40 @@ pub(super) fn can_fail(expr: &Expr) -> bool {
     (0..expr.terms().len()).any(|id| may_divide_by_zero(expr, id))
 }
 
-/// The function `expression(is_live, status.., arguments..)`. A lane that is not live reports no failure.
+/// The constants that a kernel takes as arguments, with their bits.
+///
+/// Each layer of a quantized model has scales and zero points of its own, and would need a program of its own. Other
+/// constants are few, and a compiler makes use of them.
+pub(super) fn parameters(expr: &Expr) -> Vec<(TermId, i32)> {
+    let is_about_codes = |&(term, dtype): &(Term, DataType)| match term {
+        Term::Cast(x) => {
+            dtype == DataType::F32 && matches!(expr.terms()[x].1, DataType::U8 | DataType::I8 | DataType::I32)
+        }
+        _ => matches!(term, Term::Unary(Unary::Round, _)),
+    };
+    if !expr.terms().iter().any(is_about_codes) {
+        return Vec::new();
+    }
+    let floats = (0..expr.terms().len()).filter(|&id| expr.terms()[id].1 == DataType::F32);
+    floats.filter_map(|id| Some((id, (expr.constant(id)? as f32).to_bits() as i32))).take(MOST_PARAMETERS).collect()
+}
+
+/// The bits of the [`parameters`] of a primitive's expression, if it has one.
+pub(super) fn parameters_of(primitive: &Primitive) -> Vec<i32> {
+    let expr = match primitive {
+        Primitive::Map(expr) | Primitive::Attention { scores: expr, .. } => Some(expr),
+        _ => primitive.epilogue(),
+    };
+    expr.into_iter().flat_map(parameters).map(|(_, bits)| bits).collect()
+}
+
+/// The function `expression(is_live, status.., parameters.., arguments..)`. A lane that is not live reports no
+/// failure.
 pub(super) fn print(expr: &Expr, arguments: &[DataType]) -> String {
-    let parameters: String = arguments.iter().enumerate().map(|(i, dtype)| format!(", {dtype:?}_value x{i}")).collect();
+    let parameters = parameters(expr);
+    let inputs: String = arguments.iter().enumerate().map(|(i, dtype)| format!(", {dtype:?}_value x{i}")).collect();
     let (result, of) = (expr.result(), |id: TermId| expr.terms()[id].1);
-    let mut text = format!("INLINE {:?}_value expression(bool is_live STATUS{parameters}) {{\n", of(result));
+    let mut text = format!("INLINE {:?}_value expression(bool is_live STATUS PARAMETERS{inputs}) {{\n", of(result));
     text += "#pragma OPENCL FP_CONTRACT OFF\n    ushort bits;\n";
     for (id, &(term, dtype)) in expr.terms().iter().enumerate() {
         if let Term::Binary(function, a, b) = term
@@ -58,7 +90,10 @@ pub(super) fn print(expr: &Expr, arguments: &[DataType]) -> String {
         }
         let value = match term {
             Term::Input(number) => format!("x{number}"),
-            Term::Constant(number) => constant(number, dtype),
+            Term::Constant(number) => match parameters.iter().position(|parameter| parameter.0 == id) {
+                Some(position) => format!("parameters.of[{position}]"),
+                None => constant(number, dtype),
+            },
             Term::Cast(x) => cast(&format!("t{x}"), of(x), dtype),
             Term::Unary(function, x) if dtype.is_float() => float_unary(function, &format!("t{x}"), dtype),
             Term::Unary(function, x) => wrapped(&integer_unary(function, &format!("t{x}"), dtype), dtype),

@@ -158,7 +158,11 @@ impl Kernel for Compiled {
             }
             _ => step::Second::AsGiven,
         };
-        let launches = if is_empty { Vec::new() } else { self.routine.launches(operands, result)? };
+        let mut launches = if is_empty { Vec::new() } else { self.routine.launches(operands, result)? };
+        let parameters = expression::parameters_of(&self.primitive);
+        if !parameters.is_empty() {
+            launches.iter_mut().for_each(|launch| launch.arguments.insert(0, parameters.clone()));
+        }
         let main = &shapes[..self.primitive.main_operands().max(1).min(shapes.len())];
         let label = format!("{} {} {main:?} -> {:?}", self.result_type, self.primitive.name(), result.shape).into();
         Ok(Box::new(Bound { launches, second, extents, label }))

@@ -55,6 +55,8 @@ pub(super) struct Draft {
     inner_types: Vec<DataType>,
     pub can_fail: bool,
     multiplies_codes: bool,
+    /// How many of the expression's constants are arguments.
+    parameters: usize,
     body: String,
     groups: Vec<usize>,
 }
@@ -62,8 +64,9 @@ pub(super) struct Draft {
 impl Draft {
     pub fn new(name: &'static str, inputs: Vec<DataType>, result: DataType, axes: usize, coordinates: usize) -> Self {
         let frame = Frame { operands: inputs.len() + 1, coordinates, axes };
-        let (extras, (inner_types, can_fail, multiplies_codes, body, groups)) = (0..inputs.len(), Default::default());
-        Self { name, inputs, result, extras, frame, inner_types, can_fail, multiplies_codes, body, groups }
+        let (extras, (inner_types, can_fail, multiplies_codes, parameters, body, groups)) =
+            (0..inputs.len(), Default::default());
+        Self { name, inputs, result, extras, frame, inner_types, can_fail, multiplies_codes, parameters, body, groups }
     }
 
     pub fn define(mut self, name: &str, value: impl Display) -> Self {
@@ -95,6 +98,7 @@ impl Draft {
     pub fn expression(mut self, expr: &Expr, arguments: &[DataType]) -> Self {
         self.inner_types.extend(expr.terms().iter().map(|term| term.1).chain(arguments.iter().copied()));
         self.can_fail |= expression::can_fail(expr);
+        self.parameters = expression::parameters(expr).len();
         self.include(&expression::print(expr, arguments))
     }
 
@@ -141,6 +145,7 @@ impl Draft {
             .flag("ALIGNS_VECTORS", tuning.kind == Kind::Desktop)
             .flag("ROUNDS_DIVISION", rounds_division)
             .flag("CAN_FAIL", self.can_fail)
+            .define("PARAMETER_COUNT", self.parameters)
             .flag("MULTIPLIES_CODES", self.multiplies_codes)
             .define("TYPES(X)", types)
             .define("INPUTS(X)", list(0..self.inputs.len()))

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::expression;
 use super::step::countable;
 use crate::device::Operand;
 use crate::{Geometry, Primitive, Result};
@@ -19,7 +20,7 @@ pub(super) fn most_axes(operands: &[Operand]) -> usize {
     operands.iter().map(|operand| operand.sizes.len()).fold(LEAST_AXES, usize::max)
 }
 
-/// A bound on the bytes of a kernel's arguments: its buffers, its walks, and five more axes' worth.
+/// A bound on the bytes of a kernel's arguments: its buffers, parameters and walks, and five more axes' worth.
 pub(super) fn most_argument_bytes(primitive: &Primitive, operands: &[Operand]) -> usize {
     let axes = most_axes(operands);
     let (walked, coordinates) = match primitive {
@@ -28,7 +29,8 @@ pub(super) fn most_argument_bytes(primitive: &Primitive, operands: &[Operand]) -
         Primitive::Map(_) => (axes, 1),
         _ => (2 * axes, 3),
     };
-    (walked + 5) * 4 * (3 + operands.len() + 1 + coordinates) + 8 * (operands.len() + 4)
+    let parameters = expression::parameters_of(primitive).len();
+    (walked + 5) * 4 * (3 + operands.len() + 1 + coordinates) + 8 * (operands.len() + 4) + 4 * parameters
 }
 
 #[derive(Clone, Debug)]

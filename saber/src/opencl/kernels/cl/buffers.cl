@@ -13,10 +13,20 @@ INLINE void fail(long index, int size STATUS) {
 #define PASS_STATUS
 #endif
 
+// The constants of the expression that are not printed into it.
+#if PARAMETER_COUNT
+typedef struct { float of[PARAMETER_COUNT]; } Parameters;
+#define PARAMETERS , Parameters parameters
+#define PASS_PARAMETERS , parameters
+#else
+#define PARAMETERS
+#define PASS_PARAMETERS
+#endif
+
 // Only a kernel's own are `restrict`: Oclgrind cannot run what that leaves of an inlined function.
 #define ENTRY_INPUT(number, T) global const T##_stored *restrict in##number,
 #define INPUT(number, T) global const T##_stored *in##number,
 #define PASS_INPUT(number, T) in##number,
-#define ENTRY_BUFFERS INPUTS(ENTRY_INPUT) global result_stored *restrict out STATUS
-#define BUFFERS INPUTS(INPUT) global result_stored *out STATUS
-#define PASS_BUFFERS INPUTS(PASS_INPUT) out PASS_STATUS
+#define ENTRY_BUFFERS INPUTS(ENTRY_INPUT) global result_stored *restrict out STATUS PARAMETERS
+#define BUFFERS INPUTS(INPUT) global result_stored *out STATUS PARAMETERS
+#define PASS_BUFFERS INPUTS(PASS_INPUT) out PASS_STATUS PASS_PARAMETERS

@@ -12,9 +12,10 @@ INLINE void evaluate(result_value *mapped, wides plain, Places at, Axis line, BU
     vstore(plain, 0, run);
     EXTRAS(READ_EXTRA)
 #if !HAS_PLAIN
-    EACH_LANE mapped[lane] = expression(lane < left PASS_STATUS EXTRAS(LANE_OF_EXTRA));
+    EACH_LANE mapped[lane] = expression(lane < left PASS_STATUS PASS_PARAMETERS EXTRAS(LANE_OF_EXTRA));
 #else
-    EACH_LANE mapped[lane] = expression(lane < left PASS_STATUS, to_plain(run[lane]) EXTRAS(LANE_OF_EXTRA));
+    EACH_LANE mapped[lane] =
+        expression(lane < left PASS_STATUS PASS_PARAMETERS, to_plain(run[lane]) EXTRAS(LANE_OF_EXTRA));
 #endif
 }
 
