@@ -94,6 +94,10 @@ pub(super) fn print(expr: &Expr, arguments: &[DataType]) -> String {
                 Some(position) => format!("parameters.of[{position}]"),
                 None => constant(number, dtype),
             },
+            // The usual end of quantizing, which has no need of 64 bits.
+            Term::Cast(x) if dtype.is_integer() && is_small_whole_float(expr, x) => {
+                wrapped(&format!("t{x} == t{x} ? (int)t{x} : 0"), dtype)
+            }
             Term::Cast(x) => cast(&format!("t{x}"), of(x), dtype),
             Term::Unary(function, x) if dtype.is_float() => float_unary(function, &format!("t{x}"), dtype),
             Term::Unary(function, x) => wrapped(&integer_unary(function, &format!("t{x}"), dtype), dtype),
@@ -116,6 +120,12 @@ pub(super) fn constant(number: Number, dtype: DataType) -> String {
 
 fn wrapped(value: &str, dtype: DataType) -> String {
     if dtype == DataType::Bool { format!("({value}) != 0") } else { format!("to_{dtype:?}({value})") }
+}
+
+/// Whether the term at `id` is a float that is NaN, or else one that an `int` holds.
+fn is_small_whole_float(expr: &Expr, id: TermId) -> bool {
+    let is_small = |bound: f64| bound.abs() <= f64::from(1 << 24);
+    expr.terms()[id].1 == DataType::F32 && expr.whole_range(id).is_some_and(|range| range.into_iter().all(is_small))
 }
 
 fn cast(x: &str, from: DataType, to: DataType) -> String {

@@ -11,9 +11,13 @@
 
 #if MULTIPLIES_CODES
 #define ZERO_POINT in2[start.of[2]]
-// Many GPUs multiply 24 bits four times as fast as 32.
-#define MULTIPLY_ADD(left, right, sum) mad24((wides)(left), right, sum)
 #else
 #define ZERO_POINT 0
+#endif
+
+// Many GPUs multiply 24 bits four times as fast as 32.
+#if MULTIPLIES_CODES && IS_GPU
+#define MULTIPLY_ADD(left, right, sum) mad24((wides)(left), right, sum)
+#else
 #define MULTIPLY_ADD(left, right, sum) (sum + left * right)
 #endif
