@@ -42,10 +42,13 @@ pub fn run(
     layout: &Geometry,
     result: &mut [u8],
 ) -> Result<()> {
-    let is_product = matches!(primitive, Primitive::MatMul { .. } | Primitive::Conv { .. });
-    if is_product && operands[0].run.dtype() == DataType::F64 {
-        // A device leaves these to the host.
-        let result = ViewMut { dtype: DataType::F64, geometry: layout, bytes: result };
+    let types: Vec<_> = operands.iter().map(|operand| (operand.run.dtype(), operand.geometry.rank())).collect();
+    let any_sizes = |&(dtype, rank): &(DataType, usize)| device::Operand { dtype, sizes: vec![None; rank] };
+    // Products of doubles run on the host. So do the codes of a volume where a kernel's arguments are limited.
+    let may_be_declined = matches!(primitive, Primitive::MatMul { .. } | Primitive::Conv { .. })
+        && matches!(types[0], (DataType::F64, _) | (DataType::U8, 5));
+    if may_be_declined && !device.backend().supports(primitive, &types.iter().map(any_sizes).collect::<Vec<_>>()) {
+        let result = ViewMut { dtype: primitive.check_types(&types)?, geometry: layout, bytes: result };
         return plain::run(primitive, &operands.iter().map(Operand::view).collect::<Vec<_>>(), result);
     }
     let is_fixed = is_fixed || operands.iter().any(|operand| operand.quantized.is_some());
@@ -90,10 +93,10 @@ fn negate(device: Device) -> Result<[f32; 2]> {
     run(device, &map, &[x], false, &layout, bytemuck::cast_slice_mut(&mut result)).map(|()| result)
 }
 
-/// Only a device with `cl_khr_fp16` multiplies in halves.
+/// Only a device with `cl_khr_fp16` multiplies in halves. The first two tunings have a staged tile and a direct one.
 #[test]
 fn halves_are_close_to_floats_whatever_the_size_of_a_row() {
-    trials(5, |trial| {
+    trials(2, |trial| {
         let Some((device, tuning)) = device_for(trial.seed) else { return };
         let (sizes, depth, columns) = ([1.0, 1e6, 3e4, 1e-7, 0.0, 30.0].repeat(2), 150, 20);
         let left = (0..sizes.len() * depth).map(|i| sizes[i / depth] * trial.rng.f64());

@@ -70,6 +70,7 @@ impl Product {
             arithmetic == Arithmetic::Halves && context.abilities.has_halves && request.stored() == DataType::F16;
         let draft = draft
             .epilogue(epilogue)
+            .flag("HAS_TAPS", conv.is_some())
             .define("PANEL", panel)
             .define("DEPTH_RUN", depth_run)
             .include(include_str!("cl/tiles.cl"))
@@ -175,16 +176,19 @@ impl Routine for Product {
         let tiles: Vec<_> =
             matrices.into_iter().map(|axis| axis.clone().with(1, axis.stride(1) * matrix)).chain(plane).collect();
         let groups = count(&tiles);
-        let arguments = vec![
+        let mut arguments = vec![
             frame.places(&start),
             frame.places(&ends),
             frame.walk(tiles)?,
             frame.walk(rows)?,
             frame.axis(&line)?,
-            frame.walk(taps)?,
             frame.axis(&channel)?,
             frame.axis(&steps)?,
         ];
+        // Without them, a matrix product has room for the operands of a quantized layer in 1,024 bytes.
+        if self.conv.is_some() {
+            arguments.push(frame.walk(taps)?);
+        }
         Ok(vec![Launch::of_groups(entry, groups, arguments)?])
     }
 }

@@ -64,8 +64,8 @@ pub(super) struct Draft {
 impl Draft {
     pub fn new(name: &'static str, inputs: Vec<DataType>, result: DataType, axes: usize, coordinates: usize) -> Self {
         let frame = Frame { operands: inputs.len() + 1, coordinates, axes };
-        let (extras, (inner_types, can_fail, multiplies_codes, parameters, body, groups)) =
-            (0..inputs.len(), Default::default());
+        let extras = 0..inputs.len();
+        let (inner_types, can_fail, multiplies_codes, parameters, body, groups) = Default::default();
         Self { name, inputs, result, extras, frame, inner_types, can_fail, multiplies_codes, parameters, body, groups }
     }
 

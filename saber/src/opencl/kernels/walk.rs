@@ -25,7 +25,7 @@ pub(super) fn most_argument_bytes(primitive: &Primitive, operands: &[Operand]) -
     let axes = most_axes(operands);
     let (walked, coordinates) = match primitive {
         Primitive::Conv { window, .. } | Primitive::Pool { window, .. } => (3 * (axes - 1), 2 + window.kernel.len()),
-        Primitive::MatMul { .. } => (3 * axes, 2),
+        Primitive::MatMul { .. } => (2 * axes, 2),
         Primitive::Map(_) => (axes, 1),
         _ => (2 * axes, 3),
     };

@@ -83,15 +83,12 @@ impl Grid {
     pub fn packed(&self, panel: usize) -> Result<Array> {
         let ([scales, zeros], columns) = (&self.parameters, self.columns);
         let (blocks, across) = (scales.shape()[0], scales.shape()[1]);
-        let (parameters, shape) =
-            ([scales.as_slice::<f32>()?, zeros.as_slice()?], [columns.div_ceil(panel), blocks, 2, panel]);
-        let rows = move || (0..blocks).flat_map(move |block| parameters.map(|values| &values[block * across..]));
-        let part =
-            move |row: &[f32], column: usize| if column < columns { row[column / (columns / across)] } else { 0.0 };
-        let values = (0..columns)
-            .step_by(panel)
-            .flat_map(|first| rows().flat_map(move |row| (first..first + panel).map(move |column| part(row, column))));
-        Array::from_numbers(self.stored, &shape, values.map(f64::from))
+        let (scales, zeros) = (scales.as_slice::<f32>()?.chunks(across), zeros.as_slice()?.chunks(across));
+        let rows: Vec<_> = scales.zip(zeros).flat_map(<[_; 2]>::from).collect();
+        let element = |row: &[f32], column: usize| row.get(column / (columns / across)).copied().unwrap_or(0.0);
+        let parts = (0..columns).step_by(panel).flat_map(|first| rows.iter().map(move |row| (row, first)));
+        let values = parts.flat_map(|(row, first)| (first..first + panel).map(move |column| element(row, column)));
+        Array::from_numbers(self.stored, &[columns.div_ceil(panel), blocks, 2, panel], values.map(f64::from))
     }
 }
 
@@ -105,8 +102,6 @@ fn narrowest(parts: &[&[f32]]) -> DataType {
 /// A matrix of half as many rows, with each even row in the low bits.
 fn in_pairs(codes: &[u8], columns: usize) -> Result<Array> {
     let pairs = codes.chunks(2 * columns).flat_map(|rows| rows.iter().zip(&rows[columns..]));
-    Array::from_vec(
-        &[codes.len() / columns / 2, columns],
-        pairs.map(|(even, odd)| even & 15 | odd << 4).collect::<Vec<u8>>(),
-    )
+    let bytes: Vec<u8> = pairs.map(|(even, odd)| even & 15 | odd << 4).collect();
+    Array::from_vec(&[bytes.len() / columns, columns], bytes)
 }

@@ -12,7 +12,8 @@ INLINE bool are_trusted(floats totals) {
 
 // One run of one row, by its definition. A tap has `pitch` rows of the panel.
 INLINE floats sum_in_floats(
-    global const main_stored *image, Places source, Places ends, Walk taps, Axis channel, Panel panel, int pitch, int run
+    global const main_stored *image, Places source, Places ends, Walk taps, Axis channel,
+    Panel panel, int pitch, int run
 ) {
     floats sum = 0.0f;
     for (int tap = 0; tap < taps.count; tap++) {

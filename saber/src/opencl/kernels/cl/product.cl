@@ -3,7 +3,8 @@
 // A panel of the second input has DEPTH_RUN rows for each step of each tap. The SLICES of a group share out the depth,
 // so that a small result still keeps a device busy.
 //
-// Products are of the type FACTOR. Those IN_HALVES are carried to the sums after each slab, or each BURST of steps.
+// Partial sums are of the type FACTOR. Those IN_HALVES are carried to the sums after each slab or each BURST of steps.
+// A burst also lies within one block of quantized weights.
 
 // Padding has no zero point. Channels past the last need no care, as their weights are zero.
 #define CENTRED(x, exists) (FACTOR)((x) - ((exists) ? zero_point : 0))
@@ -11,8 +12,14 @@
 #define CARRY EACH_ROW EACH_RUN sums[row][run] += CONVERT(WIDE, partials[row][run]), partials[row][run] = 0
 
 kernel GROUP_OF(ITEMS) void ENTRY(
-    ENTRY_BUFFERS, Places start, Places ends, Walk tiles, Walk rows, Axis line, Walk taps, Axis channel, Axis steps
+    ENTRY_BUFFERS, Places start, Places ends, Walk tiles, Walk rows, Axis line, Axis channel, Axis steps
+#if HAS_TAPS
+    , Walk taps
+#endif
 ) {
+#if !HAS_TAPS
+    const Walk taps = {.count = 1};
+#endif
     const int item = get_local_id(0), across = item % ACROSS, down = item / ACROSS % DOWN;
     const int slice = item / (ACROSS * DOWN);
     const Places tile = tile_at(start, tiles, rows);
