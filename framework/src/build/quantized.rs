@@ -45,7 +45,8 @@ impl Quantized {
         let parts = [&codes, &scales, &zeros].map(|part| builder.weight(part.clone()));
         let floats = builder.spelled_out(parts)?;
         let floats = builder.as_weight(floats).ok_or_else(|| error!(Shape, "the scales outgrow their codes"))?.clone();
-        Ok(Weight::lazy(F32, &floats.shape().to_vec(), Self { codes, scales, zeros, floats }))
+        let shape = floats.shape().to_vec();
+        Ok(Weight::lazy(F32, &shape, Self { codes, scales, zeros, floats }))
     }
 
     pub fn parts(&self) -> [Weight; 3] {

@@ -13,9 +13,6 @@ use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
 use crate::{DataType, Quantized, Result};
 
-/// Chunks and blocks are multiples of this many rows, and so whole words.
-pub(super) const ROWS_IN_STEP: usize = 8;
-
 /// How far ahead the words are fetched. Decoding takes so many instructions that the CPU does not get that far by itself.
 const LEAD_BYTES: usize = 3072;
 
@@ -34,13 +31,7 @@ impl Blocks {
     /// `None` unless the weights are a matrix whose blocks are whole words.
     pub(super) fn pack(weights: &Quantized, store: &WeightStore, isa: Isa) -> Result<Option<Self>> {
         let Quantized { codes, scales, zeros } = weights;
-        let (&[depth, columns], &[blocks, across]) = (codes.shape(), scales.shape()) else { return Ok(None) };
-        let is_usual = depth.is_multiple_of(blocks * ROWS_IN_STEP)
-            && columns.is_multiple_of(across)
-            && zeros.shape() == scales.shape();
-        if !is_usual || !codes.dtype().is_integer() || codes.dtype().size() > 1 {
-            return Ok(None);
-        }
+        let Some([[depth, columns], [blocks, across]]) = weights.in_steps() else { return Ok(None) };
         let bits = if codes.dtype().bits() > 4 { DataType::U8 } else { DataType::U4 }.bits();
         // Signed codes and their zero points are moved up alike.
         let (per_word, offset) = (32 / bits, u8::from(codes.dtype().is_signed()) << (bits - 1));

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::blocks::ROWS_IN_STEP;
 use super::codes;
 use super::dots::Dots;
 use super::panels::{Packer, Panels};
@@ -167,7 +166,7 @@ impl Product {
         let deepest = if let Right::Widened(..) = right { WIDENED_FLOATS } else { CHUNK_FLOATS } / panels.width;
         let deepest = if zero_point.is_some() { panels.depth } else { deepest };
         let even = panels.depth.div_ceil(panels.depth.div_ceil(deepest));
-        let chunks = chunk(&mut operands.runs, even.next_multiple_of(ROWS_IN_STEP));
+        let chunks = chunk(&mut operands.runs, even.next_multiple_of(crate::Quantized::ROWS_IN_STEP));
         let vectors = operands.matrices * operands.rows.max(FEWEST_ROWS) * panels.columns.div_ceil(isa.lanes());
         let cycles = vectors.saturating_mul(panels.depth / 2 + 2 + epilogue.as_ref().map_or(0, Epilogue::cost));
         let tasks = Split::new(usize::MAX, cycles, threads).tasks.div_ceil(operands.matrices);

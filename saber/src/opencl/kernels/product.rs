@@ -3,7 +3,6 @@
 use super::pack::{Order, Packer};
 use super::source::Request;
 use super::walk::{Axis, Frame, Places, axes_of, count, starts};
-use super::weights::ROWS_IN_STEP;
 use super::window::Image;
 use super::{Entry, Launch, Routine};
 use crate::device::Arithmetic;
@@ -88,7 +87,11 @@ impl Product {
             tiles(tuning).iter().enumerate().fold(draft.clone(), |draft, (number, tile)| {
                 // The thin tile waits for its weights, so it would lose accuracy for no speed.
                 let in_halves = has_halves && number < tuning.products.len();
-                let burst = if in_halves { HALVES_IN_BURST } else { grid.map_or(depth_run, |_| ROWS_IN_STEP) };
+                let burst = if in_halves {
+                    HALVES_IN_BURST
+                } else {
+                    grid.map_or(depth_run, |_| crate::Quantized::ROWS_IN_STEP)
+                };
                 draft
                     .flag("IN_HALVES", in_halves)
                     .define("FACTOR", if in_halves { "half" } else { "WIDE" })

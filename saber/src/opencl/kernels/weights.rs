@@ -5,9 +5,6 @@ use crate::cpu::{Isa, WeightSource, Width};
 use crate::device::Operand;
 use crate::{Array, DataType, Primitive, Quantized, Result, Shape, ensure};
 
-/// Blocks are multiples of this many rows, which a kernel decodes with one load of the scales.
-pub(super) const ROWS_IN_STEP: usize = 8;
-
 /// The second operand of a product or a convolution, before it is packed.
 pub(super) struct Weights {
     /// The operand's own shape.
@@ -47,15 +44,9 @@ impl Weights {
     }
 
     /// `None` unless they are a matrix whose blocks are whole steps.
-    fn in_blocks(Quantized { codes, scales, zeros }: Quantized) -> Result<Option<Self>> {
-        let (&[depth, columns], &[blocks, across]) = (codes.shape(), scales.shape()) else { return Ok(None) };
-        let is_usual = codes.count() > 0
-            && depth.is_multiple_of(blocks * ROWS_IN_STEP)
-            && columns.is_multiple_of(across)
-            && zeros.shape() == scales.shape();
-        if !is_usual || !codes.dtype().is_integer() || codes.dtype().size() > 1 {
-            return Ok(None);
-        }
+    fn in_blocks(weights: Quantized) -> Result<Option<Self>> {
+        let Some([[depth, columns], [blocks, _]]) = weights.in_steps() else { return Ok(None) };
+        let Quantized { codes, scales, zeros } = weights;
         let grid = Grid {
             stored: narrowest(&[scales.as_slice()?, zeros.as_slice()?]),
             parameters: [scales, zeros],
