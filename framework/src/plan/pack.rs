@@ -8,8 +8,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use parser::Weight;
 use saber::cpu::{Kernel, WeightSource, WeightStore};
-use saber::device::{self, Arithmetic, DeviceArray};
-use saber::{Array, Datum, Result};
+use saber::device::{self, DeviceArray};
+use saber::{Arithmetic, Array, Datum, Result};
 
 use super::compile::{Compiler, Draft, Request, Side};
 use super::segment::{Buffer, Segment};
@@ -112,12 +112,12 @@ fn build(request: &Request, weights: &[Weight], store: &WeightStore, machine: &M
     let Request { primitive, side, operands, .. } = request;
     let weights = request.weights.map(|constant| Unread(&weights[constant]));
     let weights = weights.as_ref().map(|weight| weight as &dyn WeightSource);
+    let arithmetic = if machine.precision == Precision::Fp16 { Arithmetic::Halves } else { Arithmetic::Singles };
     if let Some(device) = machine.device.filter(|_| *side == Side::Device) {
-        let arithmetic = if machine.precision == Precision::Fp16 { Arithmetic::Halves } else { Arithmetic::Singles };
         return device.backend().kernel(primitive, operands, weights, arithmetic).map(Built::Device);
     }
     let types: Vec<_> = operands.iter().map(|operand| (operand.dtype, operand.sizes.len())).collect();
-    Kernel::new(primitive, &types, weights.map(|weights| (weights, store)), machine.isa())
+    Kernel::new(primitive, &types, weights.map(|weights| (weights, store)), machine.isa().with(arithmetic))
         .map(|kernel| Built::Host(Arc::new(kernel)))
 }
 

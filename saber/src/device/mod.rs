@@ -17,7 +17,7 @@ pub use download::Download;
 use crate::cpu::WeightSource;
 #[cfg(feature = "opencl")]
 use crate::opencl::{describe, open};
-use crate::{Buffer, DataType, Geometry, Primitive, Result, Storage, error};
+use crate::{Arithmetic, Buffer, DataType, Geometry, Primitive, Result, Storage, error};
 
 /// What a device says of itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,15 +121,6 @@ pub struct Operand {
     pub dtype: DataType,
     /// The size of each axis, where no input changes it.
     pub sizes: Vec<Option<usize>>,
-}
-
-/// How a product or a convolution may multiply floats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arithmetic {
-    /// In `f32`.
-    Singles,
-    /// In `f16`, if the device can and that holds the weights. Sums keep the range of `f32`.
-    Halves,
 }
 
 /// The driver of one device.

@@ -22,8 +22,8 @@ pub(crate) use platform::{describe, open};
 pub use tuning::{Kind, Settings};
 
 use crate::cpu::WeightSource;
-use crate::device::{Arithmetic, Backend, Block, Device, DeviceInfo, Kernel, Operand, Stream};
-use crate::{Buffer, Error, Primitive, Result, error};
+use crate::device::{Backend, Block, Device, DeviceInfo, Kernel, Operand, Stream};
+use crate::{Arithmetic, Buffer, Error, Primitive, Result, error};
 
 /// An open device.
 struct Context {

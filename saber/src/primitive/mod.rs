@@ -1,5 +1,6 @@
 //! The few computations that every operator is built from, and that every backend implements.
 
+mod arithmetic;
 mod check;
 mod expr;
 mod function;
@@ -8,6 +9,7 @@ mod window;
 
 use serde::{Deserialize, Serialize};
 
+pub use arithmetic::Arithmetic;
 pub use expr::{Expr, ExprBuilder, MAX_INPUTS, MAX_TERMS, Term, TermId};
 pub use function::{Binary, Unary};
 pub use scalar::{IntoScalar, Scalar};

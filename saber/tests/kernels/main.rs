@@ -2,6 +2,7 @@
 
 mod chains;
 mod codes;
+mod halves;
 mod maps;
 #[cfg(feature = "opencl")]
 mod opencl;

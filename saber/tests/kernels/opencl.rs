@@ -4,10 +4,11 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use anakin_saber::device::{self, Arithmetic, Device, DeviceArray};
+use anakin_saber::device::{self, Device, DeviceArray};
 use anakin_saber::opencl::{Kind, Settings, open_with};
-use anakin_saber::{Array, DataType, ErrorKind, Expr, Geometry, Primitive, Result, ViewMut, plain};
+use anakin_saber::{Arithmetic, Array, DataType, ErrorKind, Expr, Geometry, Primitive, Result, ViewMut, plain};
 
+use crate::halves;
 use crate::trial::{Operand, Slabs, trials};
 
 /// How many seeds of each test run on the device, where most of them build a program.
@@ -98,20 +99,10 @@ fn negate(device: Device) -> Result<[f32; 2]> {
 fn halves_are_close_to_floats_whatever_the_size_of_a_row() {
     trials(2, |trial| {
         let Some((device, tuning)) = device_for(trial.seed) else { return };
-        let (sizes, depth, columns) = ([1.0, 1e6, 3e4, 1e-7, 0.0, 30.0].repeat(2), 150, 20);
-        let left = (0..sizes.len() * depth).map(|i| sizes[i / depth] * trial.rng.f64());
-        let left = whole(Array::from_numbers(DataType::F32, &[sizes.len(), depth], left).unwrap());
-        let operands =
-            [left, trial.operand(DataType::F32, &[depth, columns], |rng| f64::from(rng.u16(..2048)) / 2048.0)];
-        let product = Primitive::MatMul { epilogue: Expr::identity(DataType::F32) };
-        let [mut found, mut expected] =
-            [(); 2].map(|()| Array::zeroed(DataType::F32, &[sizes.len(), columns]).unwrap());
-        plain::run(&product, &operands.each_ref().map(Operand::view), expected.view_mut().unwrap()).unwrap();
-        let layout = expected.view().geometry;
-        run_in((device, Arithmetic::Halves), &product, &operands, true, layout, found.bytes_mut().unwrap()).unwrap();
-        for (found, expected) in found.numbers().zip(expected.numbers()).map(|(a, b)| (a.float(), b.float())) {
-            assert!((found - expected).abs() <= 1e-3 * expected, "{found}, not {expected}, as {tuning}");
-        }
+        println!("as {tuning}");
+        halves::check(trial, &halves::SIZES.repeat(2), |product, operands, layout, result| {
+            run_in((device, Arithmetic::Halves), product, operands, true, layout, result).unwrap();
+        });
     });
 }
 

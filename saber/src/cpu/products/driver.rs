@@ -14,7 +14,7 @@ use crate::cpu::problem::{Memory, OwnScratch, Problem, Routine, Split, ZeroPoint
 use crate::cpu::rows::Rows;
 use crate::cpu::vector::{Flushing, MOST_LANES};
 use crate::cpu::{Isa, Team};
-use crate::{Expr, Result};
+use crate::{Arithmetic, Expr, Quantized, Result};
 
 /// The most rows of one block. More rows spread the cost of fetching a panel.
 const BLOCK_ROWS: usize = 192;
@@ -166,7 +166,7 @@ impl Product {
         let deepest = if let Right::Widened(..) = right { WIDENED_FLOATS } else { CHUNK_FLOATS } / panels.width;
         let deepest = if zero_point.is_some() { panels.depth } else { deepest };
         let even = panels.depth.div_ceil(panels.depth.div_ceil(deepest));
-        let chunks = chunk(&mut operands.runs, even.next_multiple_of(crate::Quantized::ROWS_IN_STEP));
+        let chunks = chunk(&mut operands.runs, even.next_multiple_of(Quantized::ROWS_IN_STEP));
         let vectors = operands.matrices * operands.rows.max(FEWEST_ROWS) * panels.columns.div_ceil(isa.lanes());
         let cycles = vectors.saturating_mul(panels.depth / 2 + 2 + epilogue.as_ref().map_or(0, Epilogue::cost));
         let tasks = Split::new(usize::MAX, cycles, threads).tasks.div_ceil(operands.matrices);
@@ -300,7 +300,7 @@ impl Product {
 
 fn is_worth_widening(weights: &Weights, rows: usize, isa: Isa) -> bool {
     match &weights.form {
-        Form::Floats(floats) if floats.width == Width::Half && isa.is_amd() => false,
+        Form::Floats(floats) if floats.width == Width::Half && (isa.is_amd() || isa.2 == Arithmetic::Halves) => false,
         Form::Floats(floats) => floats.width != Width::Single && rows > MOST_NARROW_ROWS[usize::from(isa.is_amd())],
         Form::Codes(_) => false,
         Form::Blocks(_) => rows > MOST_BLOCK_ROWS,

@@ -13,6 +13,9 @@ pub(super) trait Kind<S: Lanes> {
     const NEEDS_REGISTERS: bool = false;
     /// The bits of each weight, if they are quantized in blocks.
     const CODE_BITS: u32 = 0;
+    /// Whether the tile first tries arithmetic in `f16`.
+    #[cfg(target_arch = "aarch64")]
+    const SUMS_HALVES: bool = false;
 
     /// # Safety
     /// A vector of weights must be readable at `from`.
@@ -56,10 +59,12 @@ impl<S: Lanes> Kind<S> for Brains {
     }
 }
 
-pub(super) struct Halves;
+pub(super) struct Halves<const SUMS_HALVES: bool>;
 
-impl<S: Lanes> Kind<S> for Halves {
+impl<S: Lanes, const SUMS_HALVES: bool> Kind<S> for Halves<SUMS_HALVES> {
     const IS_NARROW: bool = true;
+    #[cfg(target_arch = "aarch64")]
+    const SUMS_HALVES: bool = SUMS_HALVES;
 
     #[inline(always)]
     unsafe fn load(simd: S, from: *const u8) -> Vector<S> {

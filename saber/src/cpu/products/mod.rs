@@ -10,6 +10,8 @@ mod conv;
 mod dots;
 mod doubles;
 mod driver;
+#[cfg(target_arch = "aarch64")]
+mod halves;
 mod kinds;
 mod matmul;
 mod panels;

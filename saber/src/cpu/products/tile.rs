@@ -107,7 +107,9 @@ impl Strip<'_> {
             match self.panel {
                 Panel::Floats(_, Width::Single) => self.tiles::<_, kinds::Singles>(simd),
                 Panel::Floats(_, Width::Brain) => self.tiles::<_, kinds::Brains>(simd),
-                Panel::Floats(_, Width::Half) => self.tiles::<_, kinds::Halves>(simd),
+                #[cfg(target_arch = "aarch64")]
+                Panel::Floats(_, Width::Half) if isa.2 == crate::Arithmetic::Halves => self.tiles::<_, kinds::Halves<true>>(simd),
+                Panel::Floats(_, Width::Half) => self.tiles::<_, kinds::Halves<false>>(simd),
                 Panel::Blocks(blocks, _) if blocks.bits == 4 => self.tiles::<_, kinds::InBlocks<4>>(simd),
                 Panel::Blocks(..) => self.tiles::<_, kinds::InBlocks<8>>(simd),
                 Panel::Codes { .. } => match isa.1 {
@@ -228,6 +230,14 @@ unsafe fn tile<S: Lanes, K: Kind<S>, const ROWS: usize, const VECTORS: usize>(
             Panel::Blocks(blocks, panel) if K::CODE_BITS > 0 => {
                 blocks.multiply::<S, K, ROWS, VECTORS>(simd, (panel, strip.runs[0]), &left, &mut sums);
                 (ahead, &[][..])
+            }
+            #[cfg(target_arch = "aarch64")]
+            Panel::Floats(start, _) if K::SUMS_HALVES => {
+                let products = super::halves::multiply::<S, ROWS, VECTORS>(simd, start.cast(), strip.runs, &left);
+                if let Some(products) = &products {
+                    each_sum!(|row, v| sums[row][v] += products[row][v]);
+                }
+                (start, if products.is_some() { &[] } else { strip.runs })
             }
             Panel::Floats(start, _) | Panel::Codes { start, .. } if K::CODE_BITS == 0 => (start, strip.runs),
             _ => unreachable!("the kind was chosen by the panel"),

@@ -3,13 +3,14 @@
 use std::sync::LazyLock;
 
 use super::{Lanes, native};
+use crate::Arithmetic;
 
 /// The environment variable that names the widest instruction set to use.
 const CAP: &str = "ANAKIN_ISA";
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
-pub struct Isa(pub(in crate::cpu) Token, pub(in crate::cpu) Dot);
+pub struct Isa(pub(in crate::cpu) Token, pub(in crate::cpu) Dot, pub(in crate::cpu) Arithmetic);
 
 /// How bytes are multiplied. ARM's extensions for that change no other kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +72,9 @@ impl Isa {
             Some(Dot::Own),
         ];
         let tokens = native::tokens().into_iter().flatten();
-        tokens.flat_map(|token| dots.into_iter().flatten().map(move |dot| Self(token, dot))).collect()
+        tokens
+            .flat_map(|token| dots.into_iter().flatten().map(move |dot| Self(token, dot, Arithmetic::Singles)))
+            .collect()
     }
 
     /// The widest one, or the one that the environment variable `ANAKIN_ISA` names.
@@ -85,6 +88,15 @@ impl Isa {
             })
         });
         *CHOSEN
+    }
+
+    /// The same, with products in `arithmetic` if the CPU has that.
+    pub fn with(self, arithmetic: Arithmetic) -> Self {
+        #[cfg(target_arch = "aarch64")]
+        let has_halves = std::arch::is_aarch64_feature_detected!("fp16");
+        #[cfg(not(target_arch = "aarch64"))]
+        let has_halves = false;
+        Self(self.0, self.1, if has_halves { arithmetic } else { Arithmetic::Singles })
     }
 
     /// `avx512`, `avx2` or `baseline` on x86-64; `i8mm`, `dotprod` or `neon` on ARM; elsewhere `simd128` or `scalar`.

@@ -4,7 +4,7 @@ use std::arch::aarch64::*;
 use std::arch::asm;
 
 use fearless_simd::aarch64::Neon;
-use fearless_simd::{Level, SimdInto};
+use fearless_simd::{Level, SimdBase, SimdInto};
 
 use super::{Lanes, Token, Vector, Words};
 

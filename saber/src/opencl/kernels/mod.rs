@@ -21,8 +21,8 @@ pub(super) use step::{Bound, Launch, bytes_of};
 use super::Context;
 use super::platform::Abilities;
 use crate::cpu::WeightSource;
-use crate::device::{Arithmetic, Block, Kernel, Operand, Step};
-use crate::{DataType, Geometry, Pooling, Primitive, Reduction, Result, ensure};
+use crate::device::{Block, Kernel, Operand, Step};
+use crate::{Arithmetic, DataType, Geometry, Pooling, Primitive, Reduction, Result, ensure};
 use pack::Packer;
 use weights::Weights;
 

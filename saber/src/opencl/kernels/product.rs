@@ -5,16 +5,13 @@ use super::source::Request;
 use super::walk::{Axis, Frame, Places, axes_of, count, starts};
 use super::window::Image;
 use super::{Entry, Launch, Routine};
-use crate::device::Arithmetic;
 use crate::opencl::tuning::{Tile, Tuning};
-use crate::{DataType, Expr, Geometry, Padding, Primitive, Result, Window};
+use crate::{Arithmetic, DataType, Expr, Geometry, Padding, Primitive, Quantized, Result, Window};
 
 /// The most columns of a panel, and so of a tile.
 const WIDEST_PANEL: usize = 64;
 /// A tile is large enough when it gives each compute unit this many groups, which hide each other's waits.
 const GROUPS_PER_UNIT: usize = 2;
-/// The products that are summed in `f16` before they join a sum of `f32`. More convert less often, and round worse.
-const HALVES_IN_BURST: usize = 16;
 
 /// The rows up to which the thin tile is used. Each further one of its tiles reads all the weights again.
 pub(super) fn most_thin_rows(thin: &Tile) -> usize {
@@ -71,6 +68,7 @@ impl Product {
             .epilogue(epilogue)
             .flag("HAS_TAPS", conv.is_some())
             .define("PANEL", panel)
+            .define("LEAST_TRUSTED", format!("{:e}f", Arithmetic::LEAST_IN_HALVES))
             .define("DEPTH_RUN", depth_run)
             .include(include_str!("cl/tiles.cl"))
             .include(include_str!("cl/panels.cl"))
@@ -88,9 +86,9 @@ impl Product {
                 // The thin tile waits for its weights, so it would lose accuracy for no speed.
                 let in_halves = has_halves && number < tuning.products.len();
                 let burst = if in_halves {
-                    HALVES_IN_BURST
+                    Arithmetic::HALVES_IN_BURST
                 } else {
-                    grid.map_or(depth_run, |_| crate::Quantized::ROWS_IN_STEP)
+                    grid.map_or(depth_run, |_| Quantized::ROWS_IN_STEP)
                 };
                 draft
                     .flag("IN_HALVES", in_halves)

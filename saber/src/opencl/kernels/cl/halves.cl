@@ -2,9 +2,6 @@
 
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
-// Sums that are all below this may be made of subnormal products, which have few bits or none.
-#define LEAST_TRUSTED 0x1p-8f
-
 // An input or a partial sum that overflows leaves infinity or NaN in its total.
 INLINE bool are_trusted(floats totals) {
     return all(isfinite(totals)) && any(fabs(totals) >= LEAST_TRUSTED);
