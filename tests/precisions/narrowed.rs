@@ -12,15 +12,15 @@ use crate::{distance, packed_size, predict};
 /// An embedding `v2` and the products `v4` and `v7`, of 32,768 weights each.
 fn language_model() -> (Graph<Cpu>, [Array; 1]) {
     let mut sketch = Sketch::default();
-    let (ids, table) = (sketch.input(I64, &[None]), sketch.weights(&[256, 128]));
+    let (ids, table) = (sketch.input(I64, &[None]), sketch.weights(&[128, 256]));
     let mut x = sketch.op("Gather", &[&table, &ids]);
-    for shape in [[128, 256], [256, 128]] {
+    for shape in [[256, 128], [128, 256]] {
         let weights = sketch.weights(&shape);
         let product = sketch.op("MatMul", &[&x, &weights]);
         x = sketch.op("Relu", &[&product]);
     }
     sketch.output(&x);
-    (sketch.graph, [Array::vector(vec![3_i64, 255, 0, 17, 99, 4])])
+    (sketch.graph, [Array::vector(vec![3_i64, 127, 0, 17, 99, 4])])
 }
 
 /// The error, and the bytes of the file for each weight. The file, and a narrowed `Fp32` one, give the same bits.
@@ -131,5 +131,70 @@ fn an_outlier_is_clipped_if_asked() -> Result<()> {
 fn a_layer_that_loses_too_much_stays_in_floats() -> Result<()> {
     let layer = calibrated(Calibration::Clipped, |i, x| if i < 1 << 19 { 1000.0 * x } else { x })?;
     assert!(layer.form == Form::Bytes && layer.error < 1e-3 && layer.refused_error > Some(0.5), "{layer:?}");
+    Ok(())
+}
+
+#[test]
+fn a_large_mean_does_not_hide_an_error() -> Result<()> {
+    let layer = calibrated(Calibration::MinMax, |_, x| 100.0 + x)?;
+    assert!(layer.form == Form::Bytes && layer.refused_error > Some(0.1), "{layer:?}");
+    Ok(())
+}
+
+#[test]
+fn one_row_is_too_few_to_fit_a_bias_to() -> Result<()> {
+    let mut sketch = Sketch::default();
+    let (x, weights) = (sketch.input(F32, &[None, Some(64)]), sketch.weights(&[64, 64]));
+    let product = sketch.op("MatMul", &[&x, &weights]);
+    sketch.output(&product);
+    let (values, mut graph) = (noise(0, &[1, 64]), converted(&sketch.graph)?);
+    let row = values.numbers().enumerate().map(|(i, x)| if i == 0 { 30.0 } else { x.float() });
+    let layer = calibrate(&mut graph, Calibration::MinMax, &[Array::from_numbers(F32, &[1, 64], row)?])?.remove(0);
+    assert!(layer.error > 1e-3, "{layer:?}");
+    Ok(())
+}
+
+#[test]
+fn a_divisor_is_not_put_on_the_grid_of_a_layer() -> Result<()> {
+    let mut sketch = Sketch::default();
+    let (x, weights) = (sketch.input(F32, &[Some(1), Some(8), Some(512)]), sketch.weights(&[8, 8, 1]));
+    let sums = sketch.op("Conv", &[&x, &weights]);
+    let quotient = sketch.op("Div", &[&sums, &x]);
+    sketch.output(&quotient);
+    let (inputs, mut graph) = ([noise(0, &[1, 8, 512])], converted(&sketch.graph)?);
+    assert!(matches!(calibrate(&mut graph, Calibration::MinMax, &inputs)?[0].form, Form::Static { .. }));
+    assert!(
+        distance(&predict(&graph, &Options::new(), &inputs)?, &predict(&sketch.graph, &Options::new(), &inputs)?) < 0.1
+    );
+    Ok(())
+}
+
+#[test]
+fn tables_of_sines_stay_close_and_tables_of_ids_exact() -> Result<()> {
+    let sines = Array::from_numbers(F32, &[512, 64], (0..).map(|i| f64::from(i).sin()))?;
+    for (table, most) in [(sines, 1e-3), (Array::from_numbers(F32, &[128, 256], 0..)?, 0.0)] {
+        let mut sketch = Sketch::default();
+        let (ids, table) = (sketch.input(I64, &[None]), sketch.constant(table));
+        let rows = sketch.op("Gather", &[&table, &ids]);
+        sketch.output(&rows);
+        let (inputs, options) = ([Array::vector(vec![3_i64, 127])], Options::new());
+        let found = predict(&converted::<Cpu, Int4>(&sketch.graph)?, &options, &inputs)?;
+        assert!(distance(&found, &predict(&sketch.graph, &options, &inputs)?) <= most);
+    }
+    Ok(())
+}
+
+#[test]
+fn merged_products_cannot_differ_in_precision() -> Result<()> {
+    let mut sketch = Sketch::default();
+    let x = sketch.input(F32, &[None, Some(32)]);
+    let [queries, keys] = [(); 2].map(|()| {
+        let weights = sketch.weights(&[32, 32]);
+        let product = sketch.op("MatMul", &[&x, &weights]);
+        sketch.output(&product);
+        product
+    });
+    sketch.graph.set_node_precision(&keys, PrecisionKind::Int4)?;
+    assert_refused(sketch.graph.set_node_precision(&queries, PrecisionKind::Fp32), ErrorKind::Value, "one product");
     Ok(())
 }

@@ -116,3 +116,25 @@ fn a_table_stays_codes() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn dequantized_sums_go_beyond_32_bits() -> Result<()> {
+    let (mut sketch, depth) = (Sketch::default(), 40_000);
+    let (x, one) = (sketch.input(U8, &[Some(1), Some(depth)]), sketch.number(1.0));
+    let weights = sketch.constant(Array::from_vec(&[depth, 2], vec![255_u8; 2 * depth])?);
+    let [x, weights] = [x, weights].map(|codes| sketch.op("DequantizeLinear", &[&codes, &one]));
+    let sums = sketch.op("MatMul", &[&x, &weights]);
+    sketch.output(&sums);
+    check(sketch, Array::from_vec(&[1, depth], vec![255_u8; depth])?, 1e-3, 90_000)
+}
+
+#[test]
+fn a_short_last_block_stays_in_codes() -> Result<()> {
+    let mut sketch = Sketch::default();
+    let x = sketch.input(F32, &[None, Some(500)]);
+    let (bytes, scales) = (codes(&mut sketch, U8, &[64, 16, 16], 1.0), scales(&mut sketch, &[64 * 16], 0.01));
+    let sizes = [("K", 500_i64.into()), ("N", 64_i64.into()), ("block_size", 32_i64.into())];
+    let product = sketch.op_with("com.microsoft.MatMulNBits", &[&x, &bytes, &scales], &sizes);
+    sketch.output(&product);
+    check(sketch, noise(1, &[3, 500]), 1e-5, 30_000)
+}

@@ -7,6 +7,9 @@ use super::Rewriter;
 use crate::build::Quantized;
 use crate::graph::{Dim, Value};
 
+/// More products of two codes could overflow an `i32`, where the model's floats do not.
+const DEEPEST: usize = i32::MAX as usize / (255 * 255);
+
 /// The codes, the scale and the zero point, if `value` is `(codes - zero) * scale` for constants.
 fn dequantized(graph: &Rewriter, value: Value) -> Option<(Value, f64, f64)> {
     let (expr, &[codes]) = graph.as_map(value).filter(|_| graph.dtype(value) == F32)? else { return None };
@@ -29,6 +32,9 @@ pub(super) fn multiply_codes(graph: &mut Rewriter, value: Value) -> Option<Value
         (dequantized(graph, operands[0])?, graph.as_quantized(operands[1])?);
     let (rank, count) = (codes.shape().len(), scales.count());
     let (columns, trailing) = if let Primitive::Conv { .. } = primitive { (0, rank - 2) } else { (rank - 1, 0) };
+    let depth =
+        if let Primitive::Conv { .. } = primitive { &codes.shape()[1..] } else { &codes.shape()[rank - 2..rank - 1] };
+    (depth.iter().product::<usize>() <= DEEPEST).then_some(())?;
     (count == 1 || [codes.shape()[columns], scales.shape()[columns]] == [count; 2]).then_some(())?;
     let (dtype, shape, zeros) = (codes.dtype(), [vec![count], vec![1; trailing]].concat(), zeros.load().ok()?);
     zeros.numbers().all(|zero| dtype.cast(zero).float() == zero.float()).then_some(())?;

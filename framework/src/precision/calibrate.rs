@@ -50,6 +50,12 @@ impl<'a> Calibrator<'a> {
     /// For an optimized graph of floats.
     pub fn new(graph: &'a Graph, machine: &Machine) -> Result<Self> {
         let layers = Layer::all(graph);
+        let hint = "if the rank of an input is unknown, give its shape";
+        ensure!(
+            !layers.is_empty(),
+            Model,
+            "the model has no product or convolution with weights of f32 to calibrate; {hint}"
+        );
         let inputs = layers.iter().filter(|layer| !layer.is_table()).map(|layer| layer.node.inputs[0]);
         let histograms: BTreeMap<_, _> = inputs.map(|input| (input, Histogram::new())).collect();
         let watched = Graph { outputs: histograms.keys().copied().collect(), ..graph.clone() };

@@ -123,6 +123,8 @@ impl<'a> Layer<'a> {
         let by_row = |matrix: Array| if self.is_product() { transposed(matrix) } else { Ok(matrix) };
         let rounded = match form {
             Form::Doubles | Form::Floats => None,
+            // Such a table holds ids or a mask, which mean something else when they are rounded.
+            _ if self.is_table() && self.weights.load()?.as_slice::<f32>()?.iter().all(|x| x.fract() == 0.0) => None,
             Form::Halves => rounding::to_halves(&self.weights.load()?)?.map(|halves| Ok(Weight::from(halves).into())),
             Form::Nibbles if self.trailing_axes() == 0 && self.sizes().1.is_multiple_of(BLOCK) => rounding::to_nibbles(
                 &by_row(self.weights.load()?)?,
@@ -160,6 +162,18 @@ impl<'a> Layer<'a> {
         let sums = graph.compute(plain(dtype), &[x, weights])?;
         let sums = graph.cast(sums, F32)?;
         times(graph, sums, unit)
+    }
+
+    /// Whether its epilogue does nothing with this input but add it.
+    pub fn only_adds(&self, input: usize) -> bool {
+        self.primitive.epilogue().is_some_and(|epilogue| {
+            let is_input =
+                |term| matches!(epilogue.term(term), Term::Input(found) if found == input) && epilogue.uses(term) == 1;
+            epilogue
+                .terms()
+                .iter()
+                .any(|&(term, _)| matches!(term, Term::Binary(Binary::Add, a, b) if is_input(a) || is_input(b)))
+        })
     }
 
     /// Takes `shifts` from the sums, which are the first of the epilogue's `operands`: through its bias, if it has one.

@@ -17,6 +17,8 @@ use crate::passes::improve;
 const LEAST_USES: usize = 48;
 /// A product with this many columns gives logits over a vocabulary, which 4 bits blur more than any other layer.
 const VOCABULARY: usize = 1 << 13;
+/// A table of shorter rows may well hold the sines of a rotary embedding, which must be close.
+const LEAST_EMBEDDING: usize = 256;
 
 /// A layer by its origin, and by how many layers before it have the same. That outlasts a change of sizes.
 pub(super) type LayerKey = (Arc<str>, usize);
@@ -39,15 +41,24 @@ impl Recipe {
 
     /// Sets the precision of the layers that come from the node of this name, of which `graph` must have one.
     pub fn set_node(&mut self, graph: &Graph, name: &str, precision: Precision) -> Result<()> {
-        fn has(graph: &Graph, name: &str) -> bool {
-            let mut inner = graph.nodes.iter().flat_map(|node| node.work.subgraphs());
-            Layer::all(graph).iter().any(|layer| comes_from(layer, name)) || inner.any(|inner| has(inner, name))
+        fn origins(graph: &Graph) -> Vec<Arc<str>> {
+            let inner = graph.nodes.iter().flat_map(|node| node.work.subgraphs()).flat_map(origins);
+            Layer::all(graph).iter().map(|layer| layer.node.origin.clone()).chain(inner).collect()
         }
+        let own: Vec<_> = origins(graph).into_iter().filter(|origin| comes_from(origin, name)).collect();
         ensure!(
-            has(graph, name),
+            !own.is_empty(),
             Name,
             "no product, convolution or embedding with weights of f32 comes from a node {name:?}"
         );
+        for (other, theirs) in self.by_node.iter().filter(|&(other, &theirs)| other != name && theirs != precision) {
+            let is_merged = own.iter().any(|origin| comes_from(origin, other));
+            ensure!(
+                !is_merged,
+                Value,
+                "{name:?} is one product with {other:?}, so it cannot be {precision} while that is {theirs}"
+            );
+        }
         self.by_node.insert(name.to_owned(), precision);
         Ok(())
     }
@@ -63,11 +74,13 @@ impl Recipe {
     }
 
     fn own_precision(&self, layer: &Layer<'_>) -> Option<Precision> {
-        self.by_node.iter().find(|(name, _)| comes_from(layer, name)).map(|(_, &precision)| precision)
+        self.by_node.iter().find(|(name, _)| comes_from(&layer.node.origin, name)).map(|(_, &precision)| precision)
     }
 
     pub(super) fn precision_of(&self, layer: &Layer<'_>) -> Precision {
-        self.own_precision(layer).unwrap_or(self.precision)
+        let is_slim = layer.is_table() && layer.sizes().1 < LEAST_EMBEDDING;
+        let is_coarse = matches!(self.precision, Precision::Int8 | Precision::Int4);
+        self.own_precision(layer).unwrap_or(if is_slim && is_coarse { Precision::Fp16 } else { self.precision })
     }
 
     /// The form of a layer that was not measured. One that `steps` through a sequence waits for its weights, so
@@ -118,7 +131,8 @@ impl Recipe {
             let Some(epilogue) = layer.primitive.epilogue() else { return Ok(operands) };
             // A residual that is quantized for another layer is read as its codes, so that no floats are stored.
             for (&input, old) in inputs.iter().zip(&node.inputs).skip(2) {
-                operands.push(match grids.get(old) {
+                let is_residual = matches!(form, Form::Static { .. }) && layer.only_adds(operands.len());
+                operands.push(match grids.get(old).filter(|_| is_residual) {
                     Some(&Form::Static { scale, zero }) => on_grid(builder, input, scale, zero)?,
                     _ => input,
                 });
@@ -147,8 +161,8 @@ fn round_all(layers: &[(&Layer<'_>, Form)], team: &Team) -> Result<Vec<Rounded>>
     Ok(layers.iter().map(|each| rounded[&key(each)].clone()).collect())
 }
 
-fn comes_from(layer: &Layer<'_>, name: &str) -> bool {
-    layer.node.origin.contains(&format!("node {name:?} ("))
+fn comes_from(origin: &str, name: &str) -> bool {
+    origin.contains(&format!("node {name:?} ("))
 }
 
 pub(super) fn keys(layers: &[Layer<'_>]) -> Vec<LayerKey> {

@@ -67,8 +67,11 @@ fn matmul_n_bits(op: &mut Operator<'_>) -> Lowered {
     let codes = op.cast(codes, if bits == 8 { DataType::U8 } else { DataType::U4 })?;
     let codes = op.reshape(codes, [columns.clone(), &blocks * block])?;
     let weights = Grid { scale: by_block(op, scales)?, zero: Some(zero) }.dequantize(op, codes)?;
-    let weights = op.slice(weights, 1, Span::new(0, depth))?;
     let (weights, dtype, x) = (op.transpose(weights, [1, 0])?, op.dtype(x), op.cast(x, DataType::F32)?);
+    // Cutting a short last block would turn the codes into floats.
+    let (mut amounts, zero) = (vec![[Dim::from(0), Dim::from(0)]; op.rank(x)], op.scalar(DataType::F32, 0)?);
+    amounts.last_mut().into_iter().for_each(|[_, after]| *after = ((block - depth % block) % block).into());
+    let x = op.pad(x, amounts, zero)?;
     let product = numpy_matmul(op, x, weights)?;
     let product = op.cast(product, dtype)?;
     Ok(plus(op, product, bias)?)
