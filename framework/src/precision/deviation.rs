@@ -48,13 +48,16 @@ pub(super) fn measure(
     samples: &[Vec<Datum>],
     machine: &Machine,
 ) -> Result<Vec<Deviation>> {
-    let bytes = machine.team.try_map(layers, |layer, _| layer.rounded(Form::Bytes))?;
-    let (mut layers, mut sums) = (layers.iter().zip(forms).zip(bytes).peekable(), Vec::new());
+    let layers: Vec<_> = layers.iter().zip(forms).collect();
+    let rounded = machine.team.try_map(&layers, |(layer, forms), _| {
+        forms.iter().map(|&form| layer.rounded(form)).collect::<Result<Vec<_>>>()
+    })?;
+    let (mut layers, mut sums) = (layers.into_iter().zip(rounded).peekable(), Vec::new());
     let (builder, _) = Builder::rebuild(graph, |builder, (position, node), inputs| {
-        if let Some(((layer, forms), bytes)) = layers.next_if(|((layer, _), _)| layer.position == position) {
+        if let Some(((layer, forms), rounded)) = layers.next_if(|((layer, _), _)| layer.position == position) {
             let exact = layer.sums(builder, Form::Floats, inputs, layer.weights.clone().into())?;
-            for &form in forms {
-                let near = layer.sums(builder, form, inputs, bytes.clone())?;
+            for (&form, weights) in forms.iter().zip(rounded) {
+                let near = layer.sums(builder, form, inputs, weights)?;
                 sums.extend(moments(builder, layer, near, exact)?);
             }
         }

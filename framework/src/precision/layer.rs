@@ -120,26 +120,27 @@ impl<'a> Layer<'a> {
 
     /// The weights as `form` holds them, or as near to that as they allow.
     pub fn rounded(&self, form: Form) -> Result<Rounded> {
-        let by_row = |matrix: Array| if self.is_product() { transposed(matrix) } else { Ok(matrix) };
-        let rounded = match form {
-            Form::Doubles | Form::Floats => None,
-            // Such a table holds ids or a mask, which mean something else when they are rounded.
-            _ if self.is_table() && self.weights.load()?.as_slice::<f32>()?.iter().all(|x| x.fract() == 0.0) => None,
-            Form::Halves => rounding::to_halves(&self.weights.load()?)?.map(|halves| Ok(Weight::from(halves).into())),
-            Form::Nibbles if self.trailing_axes() == 0 && self.sizes().1.is_multiple_of(BLOCK) => rounding::to_nibbles(
-                &by_row(self.weights.load()?)?,
-            )?
-            .map(|(saber::Quantized { codes, scales, zeros }, factors)| {
-                let parts = [by_row(codes)?, by_row(scales)?, by_row(zeros)?].map(Weight::from);
-                Ok(Rounded { weights: Quantized::weight(parts)?, factors: Some(factors) })
-            }),
-            _ => rounding::to_bytes(&self.weights.load()?, self.axis())?.map(
-                |saber::Quantized { codes, scales, zeros }| {
-                    Quantized::weight([codes, scales, zeros].map(Weight::from)).map(Rounded::from)
-                },
-            ),
-        };
-        rounded.unwrap_or_else(|| Ok(self.weights.clone().into()))
+        let unchanged = Ok(self.weights.clone().into());
+        if matches!(form, Form::Doubles | Form::Floats) {
+            return unchanged;
+        }
+        let mut floats = self.weights.load()?;
+        // Such a table holds ids or a mask, which mean something else when they are rounded.
+        if self.is_table() && floats.as_slice::<f32>()?.iter().all(|x| x.fract() == 0.0) {
+            return unchanged;
+        }
+        if form == Form::Halves {
+            return rounding::to_halves(&floats)?.map_or(unchanged, |halves| Ok(Weight::from(halves).into()));
+        }
+        let in_blocks = form == Form::Nibbles && self.trailing_axes() == 0 && self.sizes().1.is_multiple_of(BLOCK);
+        let is_balanced = in_blocks || form == Form::Dynamic && self.is_product();
+        let factors = is_balanced.then(|| rounding::balance(&mut floats, 1 - self.axis())).transpose()?;
+        let by_row = |matrix: Array| if in_blocks && self.is_product() { transposed(matrix) } else { Ok(matrix) };
+        let quantized =
+            if in_blocks { rounding::to_nibbles(&by_row(floats)?)? } else { rounding::to_bytes(&floats, self.axis())? };
+        let Some(saber::Quantized { codes, scales, zeros }) = quantized else { return unchanged };
+        let parts = [by_row(codes)?, by_row(scales)?, by_row(zeros)?].map(Weight::from);
+        Ok(Rounded { weights: Quantized::weight(parts)?, factors })
     }
 
     /// The result before the epilogue, from the operands in `graph`.

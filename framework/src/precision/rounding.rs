@@ -35,7 +35,7 @@ fn rounded(x: f32) -> f32 {
 /// Symmetric `i8`, with a scale for each position on `axis`; `None` if a weight is not finite.
 pub(super) fn to_bytes(weights: &Array, axis: usize) -> Result<Option<Quantized>> {
     let (floats, shape) = (weights.as_slice::<f32>()?, weights.shape());
-    if !are_finite(floats) {
+    if !are_moderate(floats) {
         return Ok(None);
     }
     let (run, mut largest) = (shape[axis + 1..].iter().product::<usize>(), vec![0.0_f32; shape[axis]]);
@@ -54,36 +54,44 @@ pub(super) fn to_bytes(weights: &Array, axis: usize) -> Result<Option<Quantized>
     Ok(Some(Quantized { codes, scales: Array::from_vec(&grid, scales)?, zeros: Array::zeroed(DataType::F32, &grid)? }))
 }
 
-/// `u4` for a matrix whose rows are whole blocks, and a factor for each of its columns; `None` if a weight is not
-/// finite. The scales and the zero points are exact as `bf16`.
+/// Divides each row or column of a matrix, as `axis` says, by its mean size, and gives those sizes.
 ///
-/// Each column is first divided by its mean size. Otherwise one that is large in every row sets the steps of its block,
-/// and the small ones beside it, which meet the largest inputs, are lost.
-pub(super) fn to_nibbles(weights: &Array) -> Result<Option<(Quantized, Array)>> {
+/// Small weights tend to meet large inputs. Moving the sizes to the inputs evens out both, so that no outlier sets the
+/// steps of all the others.
+pub(super) fn balance(matrix: &mut Array, axis: usize) -> Result<Array> {
+    let (mut sizes, [rows, columns]) = (vec![0.0; matrix.shape()[axis]], [0, 1].map(|axis| matrix.shape()[axis]));
+    let position = |row: usize, column: usize| if axis == 0 { row } else { column };
+    for (row, weights) in matrix.as_slice::<f32>()?.chunks(columns).enumerate() {
+        weights.iter().enumerate().for_each(|(column, weight)| sizes[position(row, column)] += weight.abs());
+    }
+    let count = [columns, rows][axis] as f32;
+    sizes.iter_mut().for_each(|size| *size = (*size / count).max(f32::MIN_POSITIVE));
+    for (row, weights) in matrix.as_mut_slice::<f32>()?.chunks_mut(columns).enumerate() {
+        weights.iter_mut().enumerate().for_each(|(column, weight)| *weight /= sizes[position(row, column)]);
+    }
+    Ok(Array::vector(sizes))
+}
+
+/// `u4` for a matrix whose rows are whole blocks; `None` if a weight is not finite. The scales and the zero points are
+/// exact as `bf16`.
+pub(super) fn to_nibbles(weights: &Array) -> Result<Option<Quantized>> {
     let (floats, shape) = (weights.as_slice::<f32>()?, weights.shape());
-    if !are_finite(floats) {
+    if !are_moderate(floats) {
         return Ok(None);
     }
-    let mut factors = vec![0.0; shape[1]];
-    for row in floats.chunks(shape[1]) {
-        factors.iter_mut().zip(row).for_each(|(factor, weight)| *factor += weight.abs() / shape[0] as f32);
-    }
-    factors.iter_mut().for_each(|factor| *factor = factor.max(f32::MIN_POSITIVE));
     let (mut codes, mut scales, mut zeros) = (Array::zeroed(DataType::U4, shape)?, Vec::new(), Vec::new());
-    let blocks = floats.as_chunks::<BLOCK>().0.iter().zip(factors.as_chunks::<BLOCK>().0.iter().cycle());
-    for (codes, (block, factors)) in codes.bytes_mut()?.chunks_mut(BLOCK).zip(blocks) {
-        let block = std::array::from_fn(|i| block[i] / factors[i]);
-        let [scale, zero] = best_grid(&block);
-        codes.iter_mut().zip(nibbles(&block, [scale, zero])).for_each(|(code, nibble)| *code = nibble as u8);
+    for (codes, block) in codes.bytes_mut()?.chunks_mut(BLOCK).zip(floats.as_chunks::<BLOCK>().0) {
+        let [scale, zero] = best_grid(block);
+        codes.iter_mut().zip(nibbles(block, [scale, zero])).for_each(|(code, nibble)| *code = nibble as u8);
         scales.push(scale);
         zeros.push(zero);
     }
     let grid = [shape[0], shape[1] / BLOCK];
-    let quantized = Quantized { codes, scales: Array::from_vec(&grid, scales)?, zeros: Array::from_vec(&grid, zeros)? };
-    Ok(Some((quantized, Array::vector(factors))))
+    Ok(Some(Quantized { codes, scales: Array::from_vec(&grid, scales)?, zeros: Array::from_vec(&grid, zeros)? }))
 }
 
-fn are_finite(floats: &[f32]) -> bool {
+/// Finite, with room to add them up.
+fn are_moderate(floats: &[f32]) -> bool {
     floats.iter().fold(true, |all, float| all & (float.abs() < 1e30))
 }
 
