@@ -57,8 +57,11 @@ pub(super) struct OwnScratch {
 }
 
 impl OwnScratch {
+    /// A core fetches past the end of what it walks through, and would take those lines from the next thread.
+    const GAP: usize = 1024;
+
     pub fn new(start: usize, floats: usize) -> Self {
-        Self { start, pitch: floats.next_multiple_of(MOST_LANES) }
+        Self { start, pitch: floats.next_multiple_of(MOST_LANES) + Self::GAP }
     }
 
     #[inline]
