@@ -10,7 +10,7 @@ use crate::{Primitive, Term};
 
 /// Longer chains gain little, and take longer to plan.
 const MOST_LINKS: usize = 8;
-/// Once more bands cost this much more than fewer did, no more are tried.
+/// Once bands fit a core's cache, and cost this much more than fewer did, no more are tried.
 const HOPELESS: f64 = 1.1;
 /// The shared cache that a prediction can count on.
 const SHARED_CACHE_BYTES: f64 = 12e6;
@@ -45,14 +45,14 @@ pub fn plan(links: &[Option<Link>], threads: usize) -> Vec<Plan> {
             if chain.len() > 1 && chain.iter().map(|link| link.job.operands.len()).sum::<usize>() <= MOST_OPERANDS {
                 let (machine, height) = (Machine::of(link, threads), chain[chain.len() - 1].job.result.shape[2]);
                 let costs = band_counts(height, threads)
-                    .map_while(|bands| Some((bands, best[first].0 + machine.chained(&chain, first, bands)?)));
+                    .map_while(|bands| Some((bands, machine.chained(&chain, first, bands)?)));
                 let mut least = f64::INFINITY;
-                for (bands, cycles) in costs {
-                    if cycles < choice.0 && has_whole_edges(&chain, first, bands) {
-                        choice = (cycles, Plan { links: first..end, bands });
+                for (bands, (cycles, fits_cache)) in costs {
+                    if best[first].0 + cycles < choice.0 && has_whole_edges(&chain, first, bands) {
+                        choice = (best[first].0 + cycles, Plan { links: first..end, bands });
                     }
-                    least = least.min(cycles - best[first].0);
-                    if cycles - best[first].0 > HOPELESS * least {
+                    least = least.min(cycles);
+                    if fits_cache && cycles > HOPELESS * least {
                         break;
                     }
                 }
@@ -158,7 +158,8 @@ impl Machine {
         (cycles(bytes / threads) / threads + self.meeting()).min(cycles(bytes))
     }
 
-    fn chained(&self, chain: &[&Link], first: usize, bands: usize) -> Option<f64> {
+    /// The cycles, and whether what a band keeps stays in the core's own cache.
+    fn chained(&self, chain: &[&Link], first: usize, bands: usize) -> Option<(f64, bool)> {
         let shape = &chain[chain.len() - 1].job.result.shape;
         let (images, split) = (shape[0], Split::exactly(shape[2], bands));
         // The middle needs the most rows.
@@ -190,9 +191,7 @@ impl Machine {
             self.cycles(chain[number], 1, rows[number].len(), traffic)
         };
         let tasks = images * bands;
-        Some(
-            tasks.div_ceil(self.threads) as f64 * (0..chain.len()).map(link_cycles).sum::<f64>()
-                + if tasks > 1 { self.meeting() } else { 0.0 },
-        )
+        let cycles = tasks.div_ceil(self.threads) as f64 * (0..chain.len()).map(link_cycles).sum::<f64>();
+        Some((cycles + if tasks > 1 { self.meeting() } else { 0.0 }, inside == 0.0))
     }
 }
