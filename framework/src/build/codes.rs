@@ -54,7 +54,7 @@ impl Builder {
     /// The same numbers as codes of `dtype`, `u8` or `i8`, and their zero point.
     fn recoded(&mut self, (codes, zero): Codes, dtype: DataType) -> Result<[Value; 2]> {
         let own = self.dtype(codes);
-        ensure!(own.is_integer() && own.size() == 1, Type, "expected codes that are integers of 8 bits, found {own}");
+        ensure!(own.is_code(), Type, "expected codes that are integers of 8 bits, found {own}");
         ensure!(zero.is_none_or(|zero| self.dtype(zero) == own), Type, "the zero point must be {own}");
         let zero = zero.map_or_else(|| self.scalar(own, 0), Ok)?;
         let ((lowest, highest), (own_lowest, own_highest)) = (dtype.limits(), own.limits());

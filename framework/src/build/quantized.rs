@@ -29,7 +29,7 @@ impl Quantized {
     const FOLDS: usize = 3;
 
     pub fn weight([codes, scales, zeros]: [Weight; 3]) -> Result<Weight> {
-        let fits = holds_codes(codes.dtype())
+        let fits = codes.dtype().is_code()
             && [scales.dtype(), zeros.dtype()] == [F32; 2]
             && scales.shape() == zeros.shape()
             && scales.shape().len() == codes.shape().len();
@@ -72,17 +72,13 @@ impl Source for Quantized {
     }
 }
 
-fn holds_codes(dtype: DataType) -> bool {
-    dtype.is_integer() && dtype.size() == 1
-}
-
 impl Builder {
     /// `(codes - zeros) * scales` as `f32`. Along each axis, the scales and the zeros are broadcast, or else each
     /// serves an equal part.
     pub fn dequantize(&mut self, [codes, scales, zeros]: [Value; 3]) -> Result<Value> {
         let is_constant = [codes, scales, zeros].iter().all(|&part| self.as_weight(part).is_some());
         let pending = self.pending_folds.get(&codes).copied().unwrap_or(0) + Quantized::FOLDS;
-        let is_weight = is_constant && holds_codes(self.dtype(codes)) && pending <= super::fold::MOST_PENDING;
+        let is_weight = is_constant && self.dtype(codes).is_code() && pending <= super::fold::MOST_PENDING;
         if !is_weight || self.rank(codes) < self.rank(scales).max(self.rank(zeros)).max(2) {
             return self.spelled_out([codes, scales, zeros]);
         }

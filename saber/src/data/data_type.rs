@@ -61,6 +61,11 @@ impl DataType {
         self.is_signed() || matches!(self, Self::U64 | Self::U32 | Self::U16 | Self::U8 | Self::U4 | Self::U2)
     }
 
+    /// Whether it is an integer of at most 8 bits, as quantized values are.
+    pub fn is_code(self) -> bool {
+        self.is_integer() && self.size() == 1
+    }
+
     /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
         !self.is_integer() && !matches!(self, Self::Bool | Self::String)

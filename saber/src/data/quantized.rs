@@ -21,7 +21,7 @@ impl Quantized {
     pub(crate) fn in_steps(&self) -> Option<[[usize; 2]; 2]> {
         let Self { codes, scales, zeros } = self;
         let (&[depth, columns], &[blocks, across]) = (codes.shape(), scales.shape()) else { return None };
-        let are_bytes = codes.count() > 0 && codes.dtype().is_integer() && codes.dtype().size() == 1;
+        let are_bytes = codes.count() > 0 && codes.dtype().is_code();
         let is_even = depth.is_multiple_of(blocks * Self::ROWS_IN_STEP) && columns.is_multiple_of(across);
         (are_bytes && is_even && zeros.shape() == scales.shape()).then_some([[depth, columns], [blocks, across]])
     }

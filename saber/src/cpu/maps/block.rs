@@ -111,7 +111,7 @@ impl Block {
                         .convert_to_f32_slice(from_raw_parts_mut(to, self.columns))
                 };
                 continue;
-            } else if source.step == 1 && is_code(dtype) {
+            } else if source.step == 1 && dtype.is_code() {
                 // SAFETY: the block exists in the source and the result.
                 for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
                     simd.store_first(to.add(at), count, codes(simd, dtype, source.start.add(at), count));
@@ -148,7 +148,7 @@ impl Block {
                         .convert_from_f32_slice(from_raw_parts(from, self.columns))
                 };
                 continue;
-            } else if target.step == 1 && is_code(dtype) {
+            } else if target.step == 1 && dtype.is_code() {
                 // SAFETY: the block exists in the source and the target.
                 for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
                     let (words, unused) =
@@ -228,10 +228,6 @@ impl Block {
             }
         }
     }
-}
-
-fn is_code(dtype: DataType) -> bool {
-    dtype.is_integer() && dtype.size() == 1
 }
 
 /// Loads `count` integers that each take a byte.
