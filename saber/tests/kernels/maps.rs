@@ -278,3 +278,25 @@ fn a_step_refuses_memory_that_is_too_short() {
         assert!(step.run(&[x.bytes()], result.bytes_mut().unwrap(), &mut [], &cpu::Team::default()).is_err());
     }
 }
+
+#[test]
+fn quantizing_gives_the_codes_of_the_definition() {
+    trials(100, |trial| {
+        let (shape, dtype) = (any_shape(trial), trial.pick(&[DataType::U8, DataType::I8, DataType::I4]));
+        let (thin, (lowest, highest)) = (trial.thinned(&shape), dtype.limits());
+        let operands =
+            [
+                // Many of the quotients are ties, and some are NaN.
+                trial.operand(DataType::F32, &shape, |rng| {
+                    if rng.u8(..) == 0 { f64::NAN } else { rng.i16(-900..900).into() }
+                }),
+                trial.operand(DataType::F32, &thin, |rng| rng.u8(..7).into()),
+                trial.operand(dtype, &thin, |rng| rng.u8(..8).into()),
+            ];
+        let expr = Expr::new(&[DataType::F32, DataType::F32, dtype], |inputs| {
+            let scale = trial.pick(&[inputs[1], inputs[1].constant(6.0)]);
+            ((inputs[0] / scale).round() + inputs[2].cast(DataType::F32)).clamp(lowest, highest).cast(dtype)
+        });
+        trial.check(&Primitive::Map(expr), &operands, &shape, 0.0);
+    });
+}

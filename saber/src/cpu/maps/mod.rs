@@ -19,6 +19,7 @@ macro_rules! specialized {
 mod block;
 mod epilogue;
 mod program;
+mod quantize;
 mod rescale;
 mod sweep;
 mod wide;
@@ -27,6 +28,7 @@ pub(super) use epilogue::{Epilogue, Fused};
 pub(super) use sweep::{Sweep, Target};
 pub(super) use wide::bind as bind_wide;
 
+use self::quantize::Quantize;
 use super::Team;
 use super::problem::{Memory, Problem, Routine, Split};
 use super::rows::{Rows, align, columns};
@@ -37,6 +39,8 @@ const PIECE: usize = 1024;
 
 struct Map {
     sweep: Sweep,
+    /// Runs in place of the sweep.
+    quantize: Option<Quantize>,
     result: Rows,
     result_type: DataType,
     columns: (usize, isize),
@@ -57,8 +61,18 @@ pub(super) fn bind(problem: &mut Problem, expr: &Expr) -> Result<Box<dyn Routine
     );
     let rows = result.count() / columns.0;
     let pieces = if rows < 4 * problem.threads { columns.0.div_ceil(PIECE) } else { 1 };
-    let split = Split::new(rows * pieces, (result.count() / 8).saturating_mul(sweep.cost()), problem.threads);
-    Ok(Box::new(Map { sweep, result: Rows::of(result), result_type: problem.result_type, columns, pieces, split }))
+    let quantize = Quantize::find(expr, result, &all[1..], problem.isa);
+    let cost = if quantize.is_some() { Quantize::COST } else { sweep.cost() };
+    let split = Split::new(rows * pieces, (result.count() / 8).saturating_mul(cost), problem.threads);
+    Ok(Box::new(Map {
+        sweep,
+        quantize,
+        result: Rows::of(result),
+        result_type: problem.result_type,
+        columns,
+        pieces,
+        split,
+    }))
 }
 
 impl Routine for Map {
@@ -80,7 +94,12 @@ impl Routine for Map {
                     .wrapping_offset((position + columns.start as isize * step) * self.result_type.size() as isize);
                 let target = Target { start, dtype: self.result_type, stride: self.result.stride(), step };
                 // SAFETY: the rows and columns lie inside the result, and belong to this task alone.
-                unsafe { self.sweep.apply(memory, [target; 2], row..row + rows, columns) };
+                unsafe {
+                    match &self.quantize {
+                        Some(quantize) => quantize.apply(memory, target, row..row + rows, columns),
+                        None => self.sweep.apply(memory, [target; 2], row..row + rows, columns),
+                    }
+                }
                 units.start += taken;
             }
         });
