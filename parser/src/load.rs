@@ -36,6 +36,11 @@ fn read(store: Store, external: External) -> Result<Model> {
     if saved::recognizes(&start) {
         return saved::read(store);
     }
+    ensure!(
+        cfg!(feature = "import"),
+        Unsupported,
+        "this is not a saved model, and the build lacks the feature `import`; convert it with `anakin pack`"
+    );
     // Baidu's format has no magic number, so only its name can give it away.
     let named_as_baidus =
         matches!(external, External::Beside(path) if path.to_string_lossy().to_lowercase().ends_with(".anakin.bin"));

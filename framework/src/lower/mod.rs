@@ -56,6 +56,16 @@ fn describe(node: &Node) -> String {
     format!("node {:?} ({})", names::label(node), node.operator)
 }
 
+fn expect_lowerings() -> Result<()> {
+    let remedy = "convert it with `anakin pack`, and give --shape if it has deferred regions";
+    saber::ensure!(
+        cfg!(feature = "import"),
+        Unsupported,
+        "the model needs the feature `import` to be lowered; {remedy}"
+    );
+    Ok(())
+}
+
 impl Lowering<'_> {
     /// Lowers `graph` into `builder`, and gives its outputs. `given` has the graph's inputs and the values that it
     /// reads from around it, which hide initializers of the same name.
@@ -65,6 +75,7 @@ impl Lowering<'_> {
         graph: &'g parser::Graph,
         given: impl IntoIterator<Item = (&'g str, Value)>,
     ) -> Result<Vec<Value>> {
+        expect_lowerings()?;
         names::check_given(graph)?;
         let mut scope: HashMap<&str, Value> = given.into_iter().collect();
         for (name, weight) in &graph.initializers {
@@ -109,6 +120,7 @@ impl Lowering<'_> {
 
     /// Refuses, in one message, all the operators of `graph` that are not known.
     pub fn check_support(self, graph: &parser::Graph) -> Result<()> {
+        expect_lowerings()?;
         let mut unknown = BTreeMap::<String, Vec<&Node>>::new();
         for_each_node(graph, &mut |node| {
             if self.operators.lowering(&node.domain, &node.operator).is_none() {

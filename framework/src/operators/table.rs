@@ -80,7 +80,10 @@ impl Domain<'_> {
         name: &str,
         lower: impl Fn(&mut Operator<'_>) -> Lowered<O> + Send + Sync + 'static,
     ) {
-        self.lowerings.insert(name.to_owned(), Arc::new(move |op| lower(op).map(O::into_values)));
+        // The linker drops the lowerings that no table holds.
+        if cfg!(feature = "import") {
+            self.lowerings.insert(name.to_owned(), Arc::new(move |op| lower(op).map(O::into_values)));
+        }
     }
 
     /// Adds a host function for lowerings to call. Saved files hold its name, which is shared by all domains.
