@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use criterion::{Criterion, Throughput};
 use saber::DataType::F32;
-use saber::cpu::{Isa, Job, Kernel, Step, Team, WeightSource, WeightStore, result_order};
-use saber::{Array, Buffer, Expr, Geometry, Padding, Pooling, Primitive, Reduction, Result, Window};
+use saber::cpu::{Isa, Job, Kernel, Step, Team, WeightSource, result_order};
+use saber::{Array, Buffer, Expr, Geometry, Padding, Pooling, Primitive, Reduction, Result, Store, Window};
 
 fn cases() -> Vec<(&'static str, Case)> {
     vec![
@@ -67,7 +67,7 @@ impl Case {
     fn bind(&self) -> Result<Step> {
         let types: Vec<_> = self.operands.iter().map(|operand| (F32, operand.rank())).collect();
         let weights = self.operands.get(1).map(Weights);
-        let store = WeightStore::new(self.operands.get(1).map_or(0, Geometry::count) * F32.size())?;
+        let store = Store::new(self.operands.get(1).map_or(0, Geometry::count) * F32.size())?;
         let weights = weights.as_ref().map(|weights| (weights as _, &store));
         let kernel = Kernel::new(&self.primitive, &types, weights, Isa::detect())?;
         Job::new(Arc::new(kernel), self.operands.clone(), self.result.clone())?.bind(1)

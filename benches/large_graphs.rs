@@ -20,7 +20,7 @@ fn layers(nodes: usize, is_chain: bool) -> Result<Graph<Cpu>> {
         let [weights, sums, result] = ["weights", "sums", "result"].map(|role| format!("{role}_{layer}"));
         let (operator, shape): (_, &[_]) = if layer % 4 == 0 { ("MatMul", &[WIDTH; 2]) } else { ("Add", &[WIDTH]) };
         let values = std::iter::repeat(0.5 + layer as f64 / nodes as f64);
-        graph.add_constant(&weights, &Datum::from(Array::from_numbers(DataType::F32, shape, values)?))?;
+        graph.add_constant(&weights, Datum::from(Array::from_numbers(DataType::F32, shape, values)?))?;
         graph.add_op(operator, &[&names[if is_chain { layer } else { 0 }], &weights], &[&sums], &[])?;
         graph.add_op("Sigmoid", &[&sums], &[&result], &[])?;
         names.push(result);

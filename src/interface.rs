@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use framework::execute::Argument;
 use parser::{Declared, Port, Size};
 use saber::{DataType, Datum, Result, bail, ensure, error};
 
@@ -25,8 +24,12 @@ impl Ports {
         Self { side, list, positions, constants }
     }
 
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
     pub fn find(&self, name: &str) -> Result<usize> {
-        self.positions.get(name).copied().ok_or_else(|| {
+        self.position(name).ok_or_else(|| {
             if self.constants.contains(name) {
                 return error!(Name, "{name:?} is a constant of the model; to feed it, call Graph::make_input first");
             }
@@ -47,10 +50,10 @@ impl Ports {
         }
     }
 
-    /// Refuses a value that the port does not declare.
-    pub fn check(&self, position: usize, argument: Argument<'_>) -> Result<()> {
+    /// Refuses a value that the port does not declare, by its element type and shape if it is a tensor.
+    pub fn check(&self, position: usize, form: Result<(DataType, &[usize]), &Datum>) -> Result<()> {
         let Port { name, declared } = &self.list[position];
-        match (argument.form(), content(declared)) {
+        match (form, content(declared)) {
             (Err(Datum::Absent), _) if matches!(declared, Declared::Optional(_)) => Ok(()),
             (Err(Datum::Sequence(_)), Declared::Sequence(_)) | (_, Declared::Unknown) => Ok(()),
             (Err(datum), _) => bail!(Type, "input {name:?} cannot be {}", datum.kind()),

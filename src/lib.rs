@@ -22,18 +22,21 @@ mod net;
 pub mod operator;
 mod target;
 mod tensor;
+mod worker;
 
+pub use framework::execute::Interrupt;
 pub use framework::precision::{Calibration, Form, LayerReport};
-pub use graph::{Graph, Samples};
+pub use graph::{Graph, Samples, Tie};
 pub use half::{bf16, f16};
 pub use modes::*;
 pub use ndarray;
-pub use net::{Net, Options, Outputs};
+pub use net::{MemoryUse, Net, Options, Outputs};
 pub use parser::{Attribute, Declared, Port, Size};
 pub use saber::device::{Device, DeviceInfo};
 pub use saber::{Array, DataType, Datum, Element, Error, ErrorKind, Result};
 pub use target::*;
 pub use tensor::*;
+pub use worker::{Pending, Worker};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tensors.md")]

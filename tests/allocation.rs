@@ -5,7 +5,7 @@ mod sketch;
 use std::alloc::System;
 
 use anakin::{Any, Array, Cpu, DataType, Graph, Net, Options, Result, Tensor};
-use sketch::{CLASSIFIER, Sketch, noise};
+use sketch::{CLASSIFIER, Sketch, in_block, noise};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 #[global_allocator]
@@ -89,9 +89,65 @@ fn allocations(graph: &Graph<Cpu>, threads: usize, shapes: &[&[usize]]) -> Resul
     Ok(fewest)
 }
 
+/// A recurrent cell, whose state passes through an `If`.
+fn cell() -> Result<Graph<Cpu>> {
+    let mut sketch = Sketch::default();
+    let [x, state] = [(); 2].map(|()| sketch.input(DataType::F32, &[Some(1), Some(WIDTH)]));
+    let (sum, most) = (sketch.op("Add", &[&x, &state]), sketch.op("ReduceMax", &[&x]));
+    let is_loud = sketch.op_with("Cast", &[&most], &[("to", 9.into())]);
+    let branches = ["then_branch", "else_branch"].map(|name| {
+        let branch = sketch.subgraph(|branch| {
+            let y = dense(branch, &sum);
+            let y = branch.op("Tanh", &[&y]);
+            branch.output(&y);
+        });
+        (name, branch)
+    });
+    let next = sketch.op_with("If", &[&is_loud], &branches);
+    sketch.output(&next);
+    sketch.graph.tie(&next, &state).map(|()| sketch.graph)
+}
+
+/// The allocations from the very first prediction on, of inputs that are filled with each of `values` in turn.
+fn first_allocations(net: &mut Net<Cpu>, shape: &[usize], values: [f32; 3]) -> Result<usize> {
+    let region = Region::new(ALLOCATOR);
+    for value in values {
+        let input = net.get_in::<f32>("input_0")?;
+        input.reshape(shape)?;
+        input.mutable_data()?.fill(value);
+        net.prediction()?;
+        net.get_out::<f32>("output_0")?.data()?;
+    }
+    net.reset_state(1)?;
+    Ok(region.change().allocations + region.change().reallocations)
+}
+
+fn nets_that_are_set_up_allocate_nothing() -> Result<()> {
+    let mut prepared = Net::with_options(&cell()?, &Options::new().threads(1))?;
+    prepared.get_in::<f32>("input_0")?.re_alloc([1, WIDTH])?;
+    prepared.get_in::<f32>("input_0")?.mutable_data()?.fill(1.0);
+    // The clone shares the state until `prepare` parts them.
+    let _clone = prepared.clone();
+    prepared.get_in::<f32>("input_0")?.mutable_data()?;
+    prepared.prepare()?;
+    assert_eq!(first_allocations(&mut prepared, &[1, WIDTH], [1.0, 2.0, 3.0])?, 0);
+    for (graph, largest) in
+        [(cell()?, [1, WIDTH]), (transformer_block(), [70, WIDTH]), (branches_in_a_loop(), [9, WIDTH])]
+    {
+        let mut net = in_block(&graph, 1, &[("input_0", &largest)])?;
+        assert_eq!(first_allocations(&mut net, &largest, [1.0, 0.0, 1.0])?, 0, "{largest:?}");
+        net.get_in::<f32>("input_0")?.reshape([1, WIDTH])?;
+        net.prepare()?;
+        assert_eq!(first_allocations(&mut net, &[1, WIDTH], [1.0; 3])?, 0, "within {largest:?}");
+    }
+    Ok(())
+}
+
 /// The count covers the whole process, so this is the program's only test.
 #[test]
 fn repeated_predictions_allocate_nothing() -> Result<()> {
+    // These come before any helper thread is started.
+    nets_that_are_set_up_allocate_nothing()?;
     let mut classifier = Graph::new();
     classifier.load(CLASSIFIER)?;
     let cases: [(_, _, [&[usize]; 2]); 3] = [

@@ -225,3 +225,14 @@ fn calibration_reports_its_layers_and_names_a_bad_sample() -> Result<()> {
     assert!(folder.exits(0, "run --model int8.anakin --precision fp16")[1].contains("runs in int8"));
     Ok(())
 }
+
+#[test]
+fn a_packed_tie_carries_its_state_through_the_iterations() -> Result<()> {
+    let folder = Folder::new()?;
+    folder.exits(0, "pack --model one.anakin --tie y=b --output tied.anakin");
+    let run = "run --model tied.anakin --input a.bin --iterations 2";
+    assert_eq!(folder.exits(0, run)[0], "y: f32 [1, 2] = [-450.0, -630.0]\n");
+    assert_eq!(folder.exits(0, &format!("{run} --input b.bin"))[0], "y: f32 [1, 2] = [-350.0, -430.0]\n");
+    assert_eq!(folder.exits(0, &format!("{run} --tie-first y=b"))[0], "y: f32 [1, 2] = [50.0, 70.0]\n");
+    Ok(())
+}

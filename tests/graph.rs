@@ -226,3 +226,30 @@ fn a_long_chain_needs_no_deep_stack() -> Result<()> {
     assert_eq!(thread.join().unwrap()?, [3000.0]);
     Ok(())
 }
+
+#[test]
+fn an_image_input_takes_pixels() -> Result<()> {
+    let (mean, std, pixels) = ([0.5, 0.25, 0.0], [0.5, 1.0, 0.2], [255_u8, 0, 51, 0, 255, 102]);
+    let expected: [[f32; 6]; 2] = [[1.0, -1.0, -0.25, 0.75, 1.0, 2.0], [1.0, -0.25, 1.0, -1.0, 0.75, 2.0]];
+    for (sizes, expected) in [[None, Some(3), None, None], [None, None, None, Some(3)]].iter().zip(expected) {
+        let mut sketch = Sketch::default();
+        let (x, yes) = (sketch.input(DataType::F32, sizes), sketch.input(DataType::Bool, &[]));
+        let branches = [("then_branch", "Identity"), ("else_branch", "Neg")].map(|(name, operator)| {
+            let branch = sketch.subgraph(|branch| {
+                let y = branch.op(operator, &[&x]);
+                branch.output(&y);
+            });
+            (name, branch)
+        });
+        let y = sketch.op_with("If", &[&yes], &branches);
+        sketch.output(&y);
+        assert_refused(sketch.graph.image_input(&x, &mean, &[1.0]), ErrorKind::Shape, "3 means and 1 deviations");
+        assert_refused(sketch.graph.image_input(&x, &mean, &[0.0; 3]), ErrorKind::Value, "no deviation 0");
+        sketch.graph.image_input(&x, &mean, &std)?;
+        assert_refused(sketch.graph.image_input(&x, &mean, &std), ErrorKind::Type, "not declared as floats");
+        let inputs = [Array::from_vec(&[1, 1, 2, 3], pixels.to_vec())?, Array::scalar(true)];
+        let found = sketch::run(&mut Net::new(&reloaded(&sketch.graph)?)?, &inputs)?.remove(0);
+        assert!(found.as_slice::<f32>()?.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6), "{found:?}");
+    }
+    Ok(())
+}

@@ -31,6 +31,12 @@ pub enum ErrorKind {
     Limit,
     /// There is no such device, or its driver failed.
     Device,
+    /// The caller cancelled the prediction.
+    Cancelled,
+    /// The prediction's deadline passed.
+    Deadline,
+    /// A worker's queue is full.
+    Busy,
 }
 
 /// A failure, with a message that says what went wrong and where.

@@ -22,7 +22,7 @@ impl Samples<'_> {
         let mut sample = vec![None; self.inputs.list.len()];
         for (name, input) in inputs {
             let (position, datum) = (self.inputs.find(name)?, input.supply()?.to_datum()?);
-            self.inputs.check(position, Argument::Host(Feed::Datum(&datum)))?;
+            self.inputs.check(position, Argument::Host(Feed::Datum(&datum)).form())?;
             let is_finite =
                 datum.tensor().map_or(true, |array| array.numbers().all(|number| number.float().is_finite()));
             ensure!(is_finite, Value, "input {name:?} holds a value that is not finite");

@@ -1,6 +1,6 @@
 //! What a [`Graph`](super::Graph) holds, whatever its target: the named model, and perhaps its optimized form.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use parser::{Declared, Model, Port};
 use saber::cpu::Team;
 use saber::{Result, ensure};
 
+use super::Tie;
 use super::compose::split_domain;
 use crate::interface::Ports;
 use crate::operator::Implementation;
@@ -32,6 +33,8 @@ pub(crate) struct Document {
     /// The precision of `optimized` if that came from a file, and so cannot be made again.
     pub(super) packed: Option<Precision>,
     pub operators: Arc<Operators>,
+    /// By the names of their inputs.
+    pub ties: BTreeMap<String, Tie>,
 }
 
 /// The key in a packed file's metadata that names any other precision than the model's own.
@@ -56,7 +59,9 @@ impl Document {
             (optimized, model.graph.nodes) = (Some(Arc::new(graph)), Vec::new());
             packed = Some(model.metadata.remove(PRECISION).map_or(Ok(Precision::Fp32), |name| name.parse())?);
         }
-        *self = Self { model, optimized, packed, operators: self.operators.clone(), ..Self::new(wanted) };
+        let mut opened = Self { model, optimized, packed, operators: self.operators.clone(), ..Self::new(wanted) };
+        opened.read_ties()?;
+        *self = opened;
         if ![Precision::Fp32, self.precision()].contains(&wanted) {
             log::warn!("the model runs in {}, which it was packed with, and not in {wanted}", self.precision());
         }
@@ -170,16 +175,17 @@ impl Document {
 
     pub(super) fn save(&self, path: &Path) -> Result<()> {
         ensure!(!self.model.graph.outputs.is_empty(), State, "the graph has no outputs; load a model first");
+        let mut metadata = self.model.metadata.clone();
+        self.write_ties(&mut metadata);
         if self.optimized.is_none() {
-            return parser::saved::save(&self.model, path);
+            return parser::saved::save(&Model { metadata, ..self.model.clone() }, path);
         }
         let optimized = self.primitives(true, None)?;
         let graph =
             parser::Graph { inputs: self.inputs().list, outputs: self.outputs().list, ..saved::encode(&optimized) };
-        let (opsets, mut metadata) = (self.model.opsets.clone(), self.model.metadata.clone());
         metadata.remove(PRECISION);
         metadata
             .extend((self.precision() != Precision::Fp32).then(|| (PRECISION.into(), self.precision().to_string())));
-        parser::saved::save(&Model { graph, opsets, metadata, ..Model::default() }, path)
+        parser::saved::save(&Model { graph, opsets: self.model.opsets.clone(), metadata, ..Model::default() }, path)
     }
 }

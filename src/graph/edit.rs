@@ -83,6 +83,7 @@ impl Document {
         let read: HashSet<_> = reads.chain(inputs.iter().chain(outputs).copied()).collect();
         graph.inputs.retain(|port| read.contains(port.name.as_str()));
         graph.initializers.retain(|(name, _)| read.contains(name.as_str()));
+        self.ties.retain(|input, tie| read.contains(input.as_str()) && outputs.contains(&tie.output.as_str()));
         Ok(())
     }
 

@@ -4,6 +4,8 @@ mod calibrate;
 mod compose;
 mod document;
 mod edit;
+mod image;
+mod ties;
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
@@ -14,6 +16,7 @@ pub use calibrate::Samples;
 pub(crate) use document::Document;
 use parser::{Bytes, Port};
 use saber::Result;
+pub use ties::Tie;
 
 use crate::operator::Implementation;
 use crate::{Fp32, Precision, PrecisionKind, Target};

@@ -1,8 +1,10 @@
 //! A model that is ready to run.
 
+mod block;
 mod options;
 mod outputs;
 mod session;
+mod stream;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -10,15 +12,16 @@ use std::marker::PhantomData;
 pub use options::Options;
 pub use outputs::Outputs;
 use saber::device::Device;
-use saber::{Element, Result};
-use session::{Held, Session};
+use saber::{Datum, Element, Result};
+use session::{Held, Purpose, Session};
 
 use crate::tensor::{Home, Supply};
-use crate::{Any, AsyncRun, Fp32, Graph, Input, Precision, RunType, Target, Tensor, TensorView};
+use crate::{Any, AsyncRun, Fp32, Graph, Input, Interrupt, Port, Precision, RunType, Target, Tensor, TensorView};
 
 /// A model with its weights packed and its memory planned. It takes any input sizes that the model allows.
 ///
-/// A net does not depend on its graph or on any file. A clone shares the weights, and has its own inputs and outputs.
+/// A net does not depend on its graph or on any file. A clone shares the weights, and has its own inputs, outputs and
+/// state.
 ///
 /// ```
 /// use anakin::{Cpu, Graph, Net};
@@ -45,8 +48,27 @@ impl<T: Target, P: Precision, R: RunType> Net<T, P, R> {
 
     /// The same with other options.
     pub fn with_options(graph: &Graph<T, P>, options: &Options) -> Result<Self> {
-        let session = Session::new(&graph.document, options, options.device_for::<T>(graph.precision())?, R::WAITS)?;
-        Ok(Self { session, modes: PhantomData })
+        Session::new(&graph.document, options, options.device_for::<T>(graph.precision())?, R::WAITS, None)
+            .map(Self::of)
+    }
+
+    fn of(session: Session) -> Self {
+        Self { session, modes: PhantomData }
+    }
+
+    /// The model's inputs, tied ones too.
+    pub fn inputs(&self) -> &[Port] {
+        &self.session.inputs.list
+    }
+
+    /// The model's outputs.
+    pub fn outputs(&self) -> &[Port] {
+        &self.session.outputs.list
+    }
+
+    /// The threads of a prediction, the caller's included.
+    pub fn threads(&self) -> usize {
+        self.session.runner.program().machine().team.threads()
     }
 
     /// The device that it runs on; `None` for the CPU.
@@ -62,9 +84,29 @@ impl<T: Target, P: Precision, R: RunType> Net<T, P, R> {
         Ok((held as &mut dyn std::any::Any).downcast_mut().expect("an element type has one tensor type"))
     }
 
+    /// Copies a view into an input. One that the model does not take is refused, and changes nothing.
+    pub fn set_in<D: Element>(&mut self, name: &str, value: &TensorView<'_, impl Target, D, Any>) -> Result<()> {
+        self.session.check(self.session.inputs.find(name)?, Ok((D::DATA_TYPE, value.valid_shape())))?;
+        self.get_in(name)?.copy_from(value)
+    }
+
     /// Computes the outputs from the inputs. For sizes that the net has met lately, a CPU allocates nothing.
+    /// After an error the state is as it was before the call.
     pub fn prediction(&mut self) -> Result<()> {
-        self.session.predict(&[])
+        self.session.predict(&[], Purpose::Predict(None))
+    }
+
+    /// The same until `interrupt` stops it.
+    pub fn prediction_until(&mut self, interrupt: &Interrupt) -> Result<()> {
+        self.session.predict(&[], Purpose::Predict(Some(interrupt)))
+    }
+
+    /// Does all the work that only a first prediction of the current inputs would do, and leaves the state alone.
+    ///
+    /// After it, a net with one thread sets inputs of these sizes, predicts and gives its outputs with no allocation,
+    /// lock or system call. That holds for the branches that these inputs take, unless they have a host function.
+    pub fn prepare(&mut self) -> Result<()> {
+        self.session.predict(&[], Purpose::Prepare)
     }
 
     /// An output of the last prediction. It waits for a device, and stays on it.
@@ -72,17 +114,58 @@ impl<T: Target, P: Precision, R: RunType> Net<T, P, R> {
         self.session.output(name).and_then(|slot| outputs::view(name, slot))
     }
 
+    /// The same for any kind and element type, on the host.
+    pub fn out_datum(&self, name: &str) -> Result<&Datum> {
+        self.session.output(name)?.on_host(None)
+    }
+
     /// Predicts from `inputs`, which are read where they lie and last for this call.
     /// An input that is not among them is taken from [`Net::get_in`].
     pub fn run(&mut self, inputs: &[(&str, Input<'_>)]) -> Result<Outputs<'_, T>> {
-        self.session.predict(inputs)?;
+        self.run_with(inputs, None)
+    }
+
+    /// The same until `interrupt` stops it.
+    pub fn run_until(&mut self, inputs: &[(&str, Input<'_>)], interrupt: &Interrupt) -> Result<Outputs<'_, T>> {
+        self.run_with(inputs, Some(interrupt))
+    }
+
+    pub(crate) fn run_with(
+        &mut self,
+        inputs: &[(&str, Input<'_>)],
+        interrupt: Option<&Interrupt>,
+    ) -> Result<Outputs<'_, T>> {
+        self.session.predict(inputs, Purpose::Predict(interrupt))?;
         Ok(Outputs::of(&self.session))
     }
+
+    /// The memory that it holds.
+    pub fn memory(&self) -> MemoryUse {
+        self.session.memory()
+    }
+
+    /// Frees the outputs, and all that it keeps for the sizes that it has met. The inputs and the state stay.
+    /// A net in a block keeps everything.
+    pub fn trim(&mut self) {
+        self.session.trim();
+    }
+}
+
+/// What a net holds, in bytes, on the host and on its device together. The tensors of [`Net::get_in`] are not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// The packed weights, which its clones share.
+    pub weights: usize,
+    /// The arena, the kernels' scratch and the outputs. They grow to what the largest inputs so far have needed.
+    pub values: usize,
+    /// The tied values, with their room to grow.
+    pub state: usize,
 }
 
 impl<T: Target, P: Precision, R: RunType> Clone for Net<T, P, R> {
     fn clone(&self) -> Self {
-        Self { session: self.session.clone(), modes: PhantomData }
+        Self::of(self.session.clone())
     }
 }
 

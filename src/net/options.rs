@@ -5,7 +5,7 @@ use saber::{Result, ensure};
 
 use crate::{PrecisionKind, Target};
 
-/// The settings of a [`Net`](crate::Net).
+/// The settings of a [`Net`](crate::Net) or a [`Worker`](crate::Worker).
 ///
 /// ```
 /// let options = anakin::Options::new().threads(2).memory_cap(1 << 30);
@@ -15,6 +15,8 @@ pub struct Options {
     pub(super) threads: Option<usize>,
     pub(super) memory_cap: Option<usize>,
     pub(super) plain: bool,
+    pub(crate) nets: Option<usize>,
+    pub(crate) queue: Option<usize>,
     /// The chosen device, or `Some(None)` for the CPU.
     device: Option<Option<Device>>,
 }
@@ -28,6 +30,16 @@ impl Options {
     /// The threads of a prediction, the caller's included. With 1, no thread is started.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// How many requests a worker runs at once, each with an arena of its own. The default is one for each thread.
+    pub fn nets(self, nets: usize) -> Self {
+        Self { nets: Some(nets), ..self }
+    }
+
+    /// How many submitted requests may wait for a worker. The default is 64.
+    pub fn queue(self, requests: usize) -> Self {
+        Self { queue: Some(requests), ..self }
     }
 
     /// Runs a net of the target `OpenCl` or `Auto` on this device.

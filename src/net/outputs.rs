@@ -77,13 +77,13 @@ impl<'a, T: Target> Outputs<'a, T> {
     /// Each output with its name, on the host, in the model's order.
     pub fn to_vec(&self) -> Result<Vec<(&str, &Datum)>> {
         let ports = self.wait().map(|()| self.ports.list.iter().enumerate())?;
-        ports.map(|(position, port)| Ok((port.name.as_str(), self.at(position).on_host(None)?))).collect()
+        ports.map(|(position, port)| Ok((port.name.as_str(), self.at(position)?.on_host(None)?))).collect()
     }
 
     /// The same outputs, free of the net, with no copy. It waits for a device.
     pub fn into_owned(self) -> Outputs<'static, T> {
         let slots =
-            self.wait().map(|()| (0..self.ports.list.len()).map(|position| self.at(position).clone()).collect());
+            self.wait().and_then(|()| (0..self.ports.list.len()).map(|position| self.at(position).cloned()).collect());
         Outputs { ports: self.ports, data: Data::Owned(slots), target: PhantomData }
     }
 
@@ -96,14 +96,14 @@ impl<'a, T: Target> Outputs<'a, T> {
 
     fn named(&self, name: &str) -> Result<&Slot> {
         let position = self.ports.find(name)?;
-        self.wait().map(|()| self.at(position))
+        self.wait().and_then(|()| self.at(position))
     }
 
     /// It follows a [wait](Self::wait) that succeeded.
-    fn at(&self, position: usize) -> &Slot {
+    fn at(&self, position: usize) -> Result<&Slot> {
         match &self.data {
-            Data::Borrowed(session) => session.runner.output(position),
-            Data::Owned(slots) => &slots.as_deref().unwrap_or_default()[position],
+            Data::Borrowed(session) => session.output_at(position),
+            Data::Owned(slots) => Ok(&slots.as_deref().unwrap_or_default()[position]),
         }
     }
 }

@@ -1,15 +1,16 @@
-//! What a [`Net`](super::Net) holds, whatever its target: a runner, and the inputs that stay set.
+//! What a [`Net`](super::Net) holds, whatever its target: a runner, the inputs that stay set, and the state.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use framework::execute::{Argument, Feed, Link, Runner, Slot};
+use framework::execute::{Argument, Conditions, Feed, Interrupt, Link, Runner, Slot};
 use framework::graph::Kernels;
 use framework::plan::{Machine, Program};
 use saber::device::{Device, DeviceArray, Stream};
-use saber::{Context, DataType, Elements, Result, ensure, error};
+use saber::{Context, DataType, Elements, Result, Shape, Store, ensure, error};
 
-use super::Options;
+use super::stream::State;
+use super::{MemoryUse, Options};
 use crate::Input;
 use crate::graph::Document;
 use crate::interface::Ports;
@@ -28,6 +29,14 @@ pub(super) trait Held: Any + Send + Sync {
     fn duplicate(&self) -> Box<dyn Held>;
 }
 
+/// Why a net runs.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    Predict(Option<&'a Interrupt>),
+    /// To have done once all that a prediction does.
+    Prepare,
+}
+
 pub(super) struct Session {
     pub inputs: Arc<Ports>,
     pub outputs: Arc<Ports>,
@@ -37,7 +46,12 @@ pub(super) struct Session {
     waits: bool,
     /// Made by the first prediction.
     stream: Option<Box<dyn Stream>>,
-    held: Vec<Option<Box<dyn Held>>>,
+    pub held: Vec<Option<Box<dyn Held>>>,
+    pub states: Vec<State>,
+    /// For each input and each output, the number of its state.
+    pub tied: [Vec<Option<usize>>; 2],
+    /// For each input, if the net lies in a block.
+    pub largest: Vec<Shape>,
     /// For each input, its position among those of the current call.
     given: Vec<Option<usize>>,
     /// The inputs that are not read where they lie, for the length of a call.
@@ -48,32 +62,58 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(document: &Document, options: &Options, device: Option<Device>, waits: bool) -> Result<Self> {
+    /// With a `store`, the weights are packed there.
+    pub fn new(
+        document: &Document,
+        options: &Options,
+        device: Option<Device>,
+        waits: bool,
+        store: Option<Arc<Store>>,
+    ) -> Result<Self> {
         let (host, precision) = (Machine::host(document.operators.clone(), options.threads)?, document.precision());
-        let graph = document.primitives(!options.plain, Some(&host.team))?;
+        let mut graph = document.primitives(!options.plain, Some(&host.team))?;
+        let grows_in_place = device.is_none() && store.is_none() && !options.plain;
         let machine = Machine {
             kernels: if options.plain { Kernels::Plain } else { host.kernels },
             precision,
             device: device.filter(|_| !options.plain),
             lanes: lanes(waits),
             memory_cap: options.memory_cap.unwrap_or(usize::MAX),
+            store,
             ..host
         };
-        let (runner, inputs) = (Runner::new(Program::compile(&graph, &machine)?), document.inputs());
+        let (inputs, outputs) = (document.inputs(), document.outputs());
+        let states = State::all(document.ties.values(), [&inputs, &outputs], &mut graph, grows_in_place)?;
+        let pairs: Vec<_> = states.iter().map(|state| state.carry.positions).collect();
+        let program = Program::compile_extending(&graph, &machine, if grows_in_place { &pairs } else { &[] })?;
+        let tied = [(0, &inputs), (1, &outputs)].map(|(end, ports)| {
+            (0..ports.list.len()).map(|position| pairs.iter().position(|pair| pair[end] == position)).collect()
+        });
         let count = inputs.list.len();
-        Ok(Self {
+        let mut session = Self {
             inputs: inputs.into(),
-            outputs: document.outputs().into(),
-            runner,
+            outputs: outputs.into(),
+            runner: Runner::new(program),
             device,
             waits,
             stream: None,
             held: (0..count).map(|_| None).collect(),
+            states,
+            tied,
+            largest: Vec::new(),
             given: vec![None; count],
             staged: vec![None; count],
             has_outputs: false,
             end: OnceLock::new(),
-        })
+        };
+        session.reset_state(1).map(|()| session)
+    }
+
+    /// The position of an input that the caller fills.
+    fn find_untied(&self, name: &str) -> Result<usize> {
+        let position = self.inputs.find(name)?;
+        ensure!(self.tied[0][position].is_none(), State, "input {name:?} is tied to an output; use set_state");
+        Ok(position)
     }
 
     /// The tensor of an input, which `make` gives if there is none of this type yet.
@@ -83,46 +123,71 @@ impl Session {
         dtype: DataType,
         make: fn(Option<Device>) -> Box<dyn Held>,
     ) -> Result<&mut dyn Held> {
-        let position = self.inputs.find(name)?;
+        let position = self.find_untied(name)?;
         self.inputs.check_type(position, dtype)?;
         self.held[position].take_if(|held| held.dtype() != dtype);
         Ok(self.held[position].get_or_insert_with(|| make(self.device)).as_mut())
     }
 
-    pub fn predict(&mut self, inputs: &[(&str, Input<'_>)]) -> Result<()> {
+    pub fn predict(&mut self, inputs: &[(&str, Input<'_>)], purpose: Purpose<'_>) -> Result<()> {
         (self.has_outputs, self.end) = (false, OnceLock::new());
         self.given.fill(None);
         for (number, (name, _)) in inputs.iter().enumerate() {
-            ensure!(
-                self.given[self.inputs.find(name)?].replace(number).is_none(),
-                Name,
-                "input {name:?} is given twice"
-            );
+            let position = self.find_untied(name)?;
+            ensure!(self.given[position].replace(number).is_none(), Name, "input {name:?} is given twice");
         }
         if let (Some(device), None) = (self.device, &self.stream) {
             self.stream = Some(device.backend().stream(lanes(self.waits))?);
         }
         self.stream.iter().try_for_each(|stream| stream.forget_failures())?;
-        let queued = self.run(inputs);
+        let (interrupt, is_prediction) = match purpose {
+            Purpose::Predict(interrupt) => (interrupt, true),
+            Purpose::Prepare => {
+                self.states.iter_mut().try_for_each(|state| state.carry.touch()).map(|()| (None, false))?
+            }
+        };
+        self.check_states()?;
+        let _seat = self.runner.program().machine().team.take_seat();
+        self.states.iter_mut().for_each(|state| state.carry.lend(&mut self.runner));
+        let queued = self.run(inputs, interrupt);
         self.staged.fill(None);
-        match (&self.stream, queued) {
+        let result = match (&self.stream, queued) {
             (None, queued) => queued,
             // A bad value on the device came first, and may be the cause of what followed.
             (Some(stream), Err(error)) => stream.finish().and(Err(error)),
-            (Some(stream), Ok(())) if self.waits => stream.finish(),
+            // The state goes on only once the device is known not to have failed.
+            (Some(stream), Ok(())) if self.waits || !self.states.is_empty() => stream.finish(),
             (Some(stream), Ok(())) => stream.flush(),
-        }?;
-        self.has_outputs = true;
-        Ok(())
+        };
+        self.has_outputs = result.is_ok() && is_prediction;
+        self.states.iter_mut().for_each(|state| state.carry.settle(&mut self.runner, self.has_outputs));
+        result
     }
 
-    fn run(&mut self, inputs: &[(&str, Input<'_>)]) -> Result<()> {
+    /// A model may give a state that it does not take.
+    fn check_states(&self) -> Result<()> {
+        self.states.iter().try_for_each(|State { carry, .. }| {
+            let ([input, output], form) = (carry.positions, carry.form());
+            let form = form.as_ref().map(|(dtype, shape)| (*dtype, &shape[..])).map_err(|datum| *datum);
+            self.check(input, form).within(|| format!("the state from output {:?}", self.outputs.list[output].name))
+        })
+    }
+
+    #[inline]
+    pub fn check(&self, position: usize, form: Result<(DataType, &[usize]), &saber::Datum>) -> Result<()> {
+        self.inputs.check(position, form)?;
+        form.map_or(Ok(()), |(_, shape)| self.check_largest(position, shape))
+    }
+
+    fn run(&mut self, inputs: &[(&str, Input<'_>)], interrupt: Option<&Interrupt>) -> Result<()> {
         let link = self.device.zip(self.stream.as_deref()).map(|(device, stream)| Link { device, stream });
         let supply = |position: usize| match (self.given[position], &self.held[position]) {
             (Some(number), _) => inputs[number].1.supply().map(Some),
             (None, held) => held.as_ref().map_or(Ok(None), |held| held.supply()),
         };
-        for (position, port) in self.inputs.list.iter().enumerate() {
+        for (position, port) in
+            self.inputs.list.iter().enumerate().filter(|&(position, _)| self.tied[0][position].is_none())
+        {
             let place = || format!("input {:?}", port.name);
             let found = supply(position).within(place)?.ok_or_else(|| error!(State, "{} was never filled", place()))?;
             let argument = match (found, link) {
@@ -130,17 +195,23 @@ impl Session {
                 (found, _) => {
                     let slot =
                         stage(found, link, self.runner.program().reads_only_on_device(position)).within(place)?;
-                    Argument::Slot(self.staged[position].insert(slot))
+                    self.staged[position] = Some(slot);
+                    Argument::Slot(self.staged[position].as_ref().expect("it was just staged"))
                 }
             };
-            self.inputs.check(position, argument)?;
+            self.check(position, argument.form())?;
         }
-        let argument = |position: usize| match self.staged[position].as_ref().ok_or_else(|| supply(position)) {
+        let state = |position: usize| self.tied[0][position].map(|state| self.states[state].carry.stored());
+        let argument = |position: usize| match self.staged[position]
+            .as_ref()
+            .or(state(position))
+            .ok_or_else(|| supply(position))
+        {
             Ok(slot) => Argument::Slot(slot),
             Err(Ok(Some(Supply::Host(feed)))) => Argument::Host(feed),
             Err(_) => unreachable!("every input was checked"),
         };
-        self.runner.run(self.given.len(), &argument, link)
+        self.runner.run(self.given.len(), &argument, Conditions { link, interrupt })
     }
 
     /// Waits for the last prediction.
@@ -154,7 +225,24 @@ impl Session {
     pub fn output(&self, name: &str) -> Result<&Slot> {
         let position = self.outputs.find(name)?;
         ensure!(self.has_outputs, State, "output {name:?} is only there after a prediction that succeeded");
-        self.wait().map(|()| self.runner.output(position))
+        self.wait().and_then(|()| self.output_at(position))
+    }
+
+    /// A tied output is its state.
+    pub fn output_at(&self, position: usize) -> Result<&Slot> {
+        self.tied[1][position].map_or(Ok(self.runner.output(position)), |state| self.states[state].carry.get())
+    }
+
+    pub fn memory(&self) -> MemoryUse {
+        let state = self.states.iter().map(|state| state.carry.bytes()).sum();
+        MemoryUse { weights: self.runner.program().held_bytes(), values: self.runner.bytes(), state }
+    }
+
+    pub fn trim(&mut self) {
+        if self.largest.is_empty() {
+            (self.runner, self.has_outputs) = (Runner::new(self.runner.program().clone()), false);
+            self.states.iter_mut().for_each(|state| state.carry.trim());
+        }
     }
 }
 
@@ -183,6 +271,9 @@ impl Clone for Session {
             waits: self.waits,
             stream: None,
             held: self.held.iter().map(|held| held.as_ref().map(|held| held.duplicate())).collect(),
+            states: self.states.clone(),
+            tied: self.tied.clone(),
+            largest: Vec::new(),
             given: self.given.clone(),
             staged: self.staged.clone(),
             has_outputs: false,

@@ -1,9 +1,11 @@
 //! A borrowed tensor of any element type, as one call of a net takes it.
 
+use std::borrow::Cow;
+
 use framework::execute::Feed;
 use ndarray::{ArrayBase, ArrayView, Data};
 use saber::device::{Block, DeviceArray};
-use saber::{DataType, Datum, Element, Elements, Result, Shape, Storage};
+use saber::{Array, DataType, Datum, Element, Elements, Result, Shape, Storage};
 
 use super::store::Store;
 use super::transfer::{packed_block, stream_of};
@@ -12,7 +14,7 @@ use crate::{Cpu, Target};
 
 /// A tensor, a view, an `ndarray` array or a `(shape, slice)` pair, with its element type forgotten.
 ///
-/// Contiguous elements are borrowed, and others are gathered into a copy. A conversion never fails: the call that takes
+/// What is given by value is kept. Otherwise contiguous elements are borrowed, and others are gathered into a copy. A conversion never fails: the call that takes
 /// the input reports what is wrong with it.
 ///
 /// ```
@@ -29,7 +31,7 @@ pub struct Input<'a>(Given<'a>);
 #[derive(Clone, Debug)]
 enum Given<'a> {
     Tensor(Result<(DataType, Shape, Contents<'a>)>),
-    Datum(&'a Datum),
+    Datum(Cow<'a, Datum>),
 }
 
 #[derive(Clone, Debug)]
@@ -114,7 +116,32 @@ impl<T: Target, D: Element> Tensor<T, D, Any> {
 /// Sequences, optionals, and the element types that Rust lacks are given as a [`Datum`].
 impl<'a> From<&'a Datum> for Input<'a> {
     fn from(datum: &'a Datum) -> Self {
-        Self(Given::Datum(datum))
+        Self(Given::Datum(Cow::Borrowed(datum)))
+    }
+}
+
+impl From<Datum> for Input<'_> {
+    fn from(datum: Datum) -> Self {
+        Self(Given::Datum(Cow::Owned(datum)))
+    }
+}
+
+/// A tensor that is given by value keeps its storage, so that the input borrows nothing.
+impl<T: Target, D: Element, L: Layout> From<Tensor<T, D, L>> for Input<'_> {
+    fn from(tensor: Tensor<T, D, L>) -> Self {
+        let is_whole = !L::ORDER.blocked && tensor.placement.span() == Some(0..tensor.memory.capacity());
+        let contents = match &tensor.memory.store {
+            Store::Host(storage) if is_whole => Ok(Contents::Gathered(storage.clone())),
+            _ => tensor.to_layout().map(Contents::of),
+        };
+        Self(Given::Tensor(contents.map(|contents| (D::DATA_TYPE, tensor.placement.unblocked_shape(), contents))))
+    }
+}
+
+impl<S: ShapeOf<Any>, D: Element> From<(S, Vec<D>)> for Input<'_> {
+    fn from((shape, values): (S, Vec<D>)) -> Self {
+        Array::from_vec(shape.as_ref(), values)
+            .map_or_else(|error| Self(Given::Tensor(Err(error))), |array| Datum::from(array).into())
     }
 }
 

@@ -142,6 +142,12 @@ impl<T: Target, D: Element> Tensor<T, D, Any> {
         Self::assemble(Owned::new(Store::Device(block), home), Placement::trusted(Any::ORDER, &array.shape))
     }
 
+    /// The same storage with no elements, as room for those that are yet to come.
+    pub(crate) fn unfilled(mut self) -> Self {
+        (self.memory.filled, self.placement) = (false, Placement::trusted(Any::ORDER, Any::ORDER.empty_shape()));
+        self
+    }
+
     /// Whether the tensor was made from data or a shape, or ever opened for writing. Reshaping does not fill it.
     pub(crate) fn is_filled(&self) -> bool {
         self.memory.filled

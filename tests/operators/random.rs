@@ -10,7 +10,7 @@ const COUNT: usize = 4000;
 fn twins(operator: &str, inputs: &[Array], attributes: &[(&str, Attribute)]) -> impl FnMut() -> Vec<Vec<f64>> + use<> {
     let (mut graph, names) = (Graph::<Cpu>::new(), &["x", "y", "z"][..inputs.len()]);
     for (name, input) in names.iter().zip(inputs) {
-        graph.add_constant(name, &Datum::from(input.clone())).unwrap();
+        graph.add_constant(name, Datum::from(input.clone())).unwrap();
     }
     for output in ["first", "second"] {
         graph.add_op(operator, names, &[output], attributes).unwrap();

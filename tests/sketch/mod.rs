@@ -32,7 +32,7 @@ impl Sketch {
     pub fn constant(&mut self, array: Array) -> String {
         let first: Vec<_> = array.numbers().take(8).map(|number| number.to_string()).collect();
         let name = self.define(format!("constant {:?} {}", array.shape(), first.join(" ")));
-        self.graph.add_constant(&name, &Datum::from(array)).unwrap();
+        self.graph.add_constant(&name, Datum::from(array)).unwrap();
         name
     }
 
@@ -95,6 +95,12 @@ pub fn run_any(net: &mut Net<impl Target, impl Precision, impl RunType>, inputs:
 pub fn answer(graph: &Graph<Cpu>, inputs: &[&[f32]]) -> Result<Vec<f32>> {
     let inputs: Vec<_> = inputs.iter().map(|values| Array::vector(values.to_vec())).collect();
     Ok(run(&mut Net::new(graph)?, &inputs)?[0].as_slice()?.to_vec())
+}
+
+/// A net in a block of just the size that it needs.
+pub fn in_block(graph: &Graph<Cpu>, threads: usize, largest: &[(&str, &[usize])]) -> Result<Net<Cpu>> {
+    let options = anakin::Options::new().threads(threads);
+    Net::in_block(graph, &options, largest, vec![0xFF; Net::<Cpu>::block_bytes(graph, &options, largest)?].leak())
 }
 
 /// The graph that a saved file of `graph` gives.

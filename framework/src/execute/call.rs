@@ -3,30 +3,38 @@
 use saber::{Datum, Result, ensure};
 
 use super::recent::Recent;
-use super::{Argument, Data, Runner, Slot, deferred, repeat};
+use super::{Argument, Data, Runner, deferred, repeat};
 use crate::graph::{Bindings, evaluate};
 use crate::lower::Settings;
 use crate::operators::HostCall;
-use crate::plan::{Call, Callee};
+use crate::plan::{Call, Callee, Source};
 
 /// What a call keeps from run to run.
 #[derive(Default)]
 pub(super) struct State {
     /// Those of the branches, or of the loop's body.
-    runners: Vec<Runner>,
-    stacks: Vec<repeat::Stack>,
+    pub runners: Vec<Runner>,
+    pub stacks: Vec<repeat::Stack>,
     regions: Recent<deferred::Running>,
     count: u64,
 }
 
 impl State {
+    pub(super) fn bytes(&self) -> usize {
+        self.runners.iter().chain(self.regions.iter().map(|region| &region.runner)).map(Runner::bytes).sum()
+    }
+
     pub(super) fn run(&mut self, call: &Call, bindings: &mut Bindings, data: &mut Data<'_, '_>) -> Result<()> {
-        let (machine, link) = (&data.program.machine, data.link);
+        let (machine, link) = (&data.program.machine, data.conditions.link);
         let input = |position: usize| data.get(call.inputs[position]);
         let owned_inputs =
             || call.inputs.iter().map(|&source| data.on_host(source)?.to_datum()).collect::<Result<Vec<_>>>();
         match &call.callee {
             Callee::Copy => data.copy(call.inputs[0], call.outputs[0].0)?,
+            Callee::Move => {
+                let Source::Slot(loan) = call.inputs[0] else { unreachable!("only a loan is moved") };
+                data.slots.swap(loan, call.outputs[0].0);
+            }
             Callee::Measure(symbols) => {
                 let (dtype, shape, elements) = input(0).on_host(link)?.tensor()?;
                 let fits = dtype.is_integer() && shape.iter().product::<usize>() == symbols.len();
@@ -63,10 +71,9 @@ impl State {
                     self.runners.extend(branches.iter().cloned().map(Runner::new));
                 }
                 let branch = &mut self.runners[usize::from(!input(0).on_host(link)?.number()?.is_true())];
-                branch.run(call.inputs.len() - 1, &|position| input(1 + position), link)?;
-                take_outputs(call, branch, data.slots)?;
+                run_inner(call, &call.inputs[1..], branch, data)?;
             }
-            Callee::Loop { body, carried } => {
+            Callee::Loop { body, carried, .. } => {
                 if self.runners.is_empty() {
                     self.runners.push(Runner::new(body.clone()));
                 }
@@ -74,8 +81,7 @@ impl State {
             }
             Callee::Deferred(region, shared) => {
                 let runner = deferred::runner(region, shared, &mut self.regions, call, data)?;
-                runner.run(call.inputs.len(), &input, link)?;
-                take_outputs(call, runner, data.slots)?;
+                run_inner(call, &call.inputs, runner, data)?;
             }
         }
         call.outputs.iter().try_for_each(|(slot, ty)| Argument::Slot(&data.slots[*slot]).teach(bindings, ty))
@@ -87,10 +93,21 @@ pub(super) fn expect_outputs(call: &Call, count: usize) -> Result<()> {
     Ok(())
 }
 
-fn take_outputs(call: &Call, runner: &Runner, slots: &mut [Slot]) -> Result<()> {
-    expect_outputs(call, runner.outputs().len())?;
-    call.outputs
-        .iter()
-        .zip(runner.outputs())
-        .try_for_each(|((slot, _), result)| Argument::Slot(result).copy_to(&mut slots[*slot]))
+/// Runs a subgraph, which writes to the call's own slots and has the loans among `inputs` for that time.
+fn run_inner(call: &Call, inputs: &[Source], inner: &mut Runner, data: &mut Data<'_, '_>) -> Result<()> {
+    expect_outputs(call, inner.outputs().len())?;
+    let exchange = |inner: &mut Runner, data: &mut Data<'_, '_>| {
+        for (position, (slot, _)) in call.outputs.iter().enumerate() {
+            inner.swap_output(position, &mut data.slots[*slot]);
+        }
+        for (position, input) in inputs.iter().enumerate().take(inner.program.loans.len()) {
+            if let Source::Slot(slot) = input {
+                inner.swap_loan(position, &mut data.slots[*slot]);
+            }
+        }
+    };
+    exchange(inner, data);
+    let result = inner.run(inputs.len(), &|position| data.get(inputs[position]), data.conditions);
+    exchange(inner, data);
+    result
 }

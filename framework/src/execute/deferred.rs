@@ -49,12 +49,12 @@ impl Assumption {
 /// A region, compiled for inputs that meet some assumptions.
 pub(crate) struct Specialization {
     assumptions: Vec<Assumption>,
-    program: Arc<Program>,
+    pub program: Arc<Program>,
 }
 
 pub(super) struct Running {
     specialization: Arc<Specialization>,
-    runner: Runner,
+    pub runner: Runner,
 }
 
 /// A runner of the region for the call's inputs. `shared` lets the clones of a net share the weights of one.

@@ -26,6 +26,10 @@ pub(super) struct Ready {
 pub(super) struct Arena(Vec<Block>);
 
 impl Arena {
+    pub(super) fn bytes(&self) -> usize {
+        self.0.iter().map(Block::size).sum()
+    }
+
     fn take(&mut self, bytes: usize) -> Option<Block> {
         best_fit(self.0.iter().map(Block::size), bytes).map(|position| self.0.swap_remove(position))
     }
@@ -37,7 +41,7 @@ impl Arena {
         bindings: &Bindings,
         data: &mut Data<'_, '_>,
     ) -> Result<()> {
-        let link = data.link.expect("a program for a device is run with a link to it");
+        let link = data.conditions.link.expect("a program for a device is run with a link to it");
         let matches = |ready: &Ready| segment.has_key(&ready.key, bindings);
         let Ready { binding, settled, .. } = cache.find_or(matches, || prepare(segment, bindings, data, link))?;
         let mut blocks = settled.clone();

@@ -3,19 +3,33 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use saber::{Buffer, Context, Result};
+use saber::{Buffer, Context, Result, Store};
 use smallvec::SmallVec;
 
 use super::recent::Recent;
 use super::{Data, timing};
 use crate::graph::Bindings;
-use crate::plan::{Action, Binding, BoundStep, HostSegment, Key, Place, Source};
+use crate::plan::{Action, Binding, BoundStep, HostSegment, Key, Place, Sizing, Source, Written};
 
 /// A binding whose setup has run.
-pub(super) struct Ready {
+struct Ready {
     key: Key,
     binding: Binding,
     settled: Buffer,
+}
+
+/// The bindings of one segment.
+#[derive(Default)]
+pub(super) struct Bound {
+    recent: Recent<Ready>,
+    /// The one whose places all others reuse, if the memory was reserved.
+    largest: Option<Binding>,
+}
+
+impl Bound {
+    pub(super) fn bytes(&self) -> usize {
+        self.recent.iter().map(|ready| ready.settled.len()).sum()
+    }
 }
 
 /// The memory that all segments of a runner take turns in.
@@ -26,21 +40,75 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub(super) fn run(
+    pub(super) fn bytes(&self) -> usize {
+        self.arena.len() + self.scratch.len()
+    }
+
+    pub(super) fn move_into(&mut self, store: &Store) -> Result<()> {
+        (self.arena, self.scratch) = (store.take(self.arena.len())?, store.take(self.scratch.len())?);
+        Ok(())
+    }
+
+    /// Takes the memory for sizes that no run will pass.
+    pub(super) fn reserve(
         &mut self,
         segment: &HostSegment,
-        cache: &mut Recent<Ready>,
+        bound: &mut Bound,
         bindings: &Bindings,
         data: &mut Data<'_, '_>,
     ) -> Result<()> {
-        if data.link.is_some() {
+        let largest = segment.bind(bindings, data.program.machine.team.threads(), Sizing::Largest)?;
+        self.make_room(&largest)?;
+        bound.largest = Some(largest);
+        self.open(segment, bound, bindings, data).map(drop)
+    }
+
+    /// Memory that must be replaced grows by an eighth at least, as a decoder needs a little more at each token.
+    fn make_room(&mut self, binding: &Binding) -> Result<()> {
+        for (buffer, bytes) in [(&mut self.arena, binding.arena_bytes), (&mut self.scratch, binding.scratch_bytes)] {
+            if buffer.len() < bytes {
+                let old = std::mem::take(buffer).len();
+                *buffer = Buffer::zeroed(bytes.max(old + old / 8))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds or makes the binding, and shapes the slots that it writes.
+    #[inline]
+    fn open<'b>(
+        &mut self,
+        segment: &HostSegment,
+        bound: &'b mut Bound,
+        bindings: &Bindings,
+        data: &mut Data<'_, '_>,
+    ) -> Result<&'b Ready> {
+        let sizing = bound.largest.as_ref().map_or(Sizing::Free, Sizing::Within);
+        let matches = |ready: &Ready| segment.has_key(&ready.key, bindings);
+        let ready = bound.recent.find_or(matches, || self.prepare(segment, sizing, bindings, data))?;
+        for Written { slot, dtype, shape, extends } in &ready.binding.slots {
+            match extends {
+                Some(loan) => {
+                    data.slots.swap(*loan, *slot);
+                    data.slots[*slot].resize(shape)?;
+                }
+                None => _ = data.slots[*slot].recycle(*dtype, shape)?,
+            }
+        }
+        Ok(ready)
+    }
+
+    pub(super) fn run(
+        &mut self,
+        segment: &HostSegment,
+        bound: &mut Bound,
+        bindings: &Bindings,
+        data: &mut Data<'_, '_>,
+    ) -> Result<()> {
+        if data.conditions.link.is_some() {
             segment.sources.iter().try_for_each(|&source| data.on_host(source).map(drop))?;
         }
-        let matches = |ready: &Ready| segment.has_key(&ready.key, bindings);
-        let Ready { binding, settled, .. } = cache.find_or(matches, || self.prepare(segment, bindings, data))?;
-        for (slot, dtype, shape) in &binding.slots {
-            data.slots[*slot].recycle(*dtype, shape)?;
-        }
+        let Ready { binding, settled, .. } = self.open(segment, bound, bindings, data)?;
         let mut run = |step| run_step(step, &mut self.arena, settled, &mut self.scratch, data);
         if !timing::is_wanted() {
             return binding.steps.iter().try_for_each(run);
@@ -56,19 +124,16 @@ impl Memory {
     fn prepare(
         &mut self,
         segment: &HostSegment,
+        sizing: Sizing<'_>,
         bindings: &Bindings,
         data: &mut Data<'_, '_>,
     ) -> Result<(Ready, usize)> {
         let machine = &data.program.machine;
-        let binding = segment.bind(bindings, machine.team.threads())?;
-        let slots = binding.slots.iter().map(|(_, dtype, shape)| dtype.bytes_of(shape));
+        let binding = segment.bind(bindings, machine.team.threads(), sizing)?;
+        let slots = binding.slots.iter().map(|written| written.dtype.bytes_of(&written.shape));
         let parts = [data.program.weight_bytes, binding.arena_bytes, binding.settled_bytes, binding.scratch_bytes];
         machine.check_memory(slots.chain(parts).fold(0, usize::saturating_add))?;
-        for (buffer, bytes) in [(&mut self.arena, binding.arena_bytes), (&mut self.scratch, binding.scratch_bytes)] {
-            if buffer.len() < bytes {
-                *buffer = Buffer::zeroed(bytes)?;
-            }
-        }
+        self.make_room(&binding)?;
         let mut settled = Buffer::zeroed(binding.settled_bytes)?;
         for step in &binding.setup {
             run_step(step, &mut settled, &[], &mut self.scratch, data)?;
@@ -86,6 +151,7 @@ fn run_step(
     scratch: &mut [u8],
     data: &mut Data<'_, '_>,
 ) -> Result<()> {
+    data.conditions.check()?;
     let Place::Source(Source::Slot(slot)) = step.output else {
         let (Place::Arena(range) | Place::Settled(range)) = &step.output else {
             unreachable!("only slots can be written")

@@ -2,11 +2,14 @@
 //! does.
 
 mod call;
+mod carry;
 mod deferred;
 mod device;
 mod host;
+mod interrupt;
 mod recent;
 mod repeat;
+mod reserve;
 mod slot;
 mod timing;
 
@@ -14,7 +17,9 @@ use std::sync::Arc;
 
 use saber::{Array, Context, DataType, Datum, Elements, Number, Result, ensure};
 
+pub use carry::Carry;
 pub(crate) use deferred::Specialization;
+pub use interrupt::Interrupt;
 pub(crate) use recent::Recent;
 pub use slot::{Argument, Link, Slot};
 
@@ -60,6 +65,22 @@ impl<'a> Feed<'a> {
 /// The inputs of a run, by position.
 pub type Arguments<'f, 'a> = &'f dyn Fn(usize) -> Argument<'a>;
 
+/// What one run has beside its inputs.
+#[derive(Clone, Copy, Default)]
+pub struct Conditions<'a> {
+    /// A program for a device needs this, and may leave work in its queues.
+    pub link: Option<Link<'a>>,
+    /// What may stop it.
+    pub interrupt: Option<&'a Interrupt>,
+}
+
+impl Conditions<'_> {
+    #[inline]
+    fn check(self) -> Result<()> {
+        self.interrupt.map_or(Ok(()), Interrupt::check)
+    }
+}
+
 /// A program with the memory to run it.
 pub struct Runner {
     program: Arc<Program>,
@@ -74,7 +95,7 @@ pub struct Runner {
 /// What a stage keeps from run to run.
 #[derive(Default)]
 struct State {
-    host: Recent<host::Ready>,
+    host: host::Bound,
     device: Recent<device::Ready>,
     call: call::State,
 }
@@ -84,7 +105,7 @@ struct Data<'r, 'a> {
     program: &'r Program,
     inputs: Arguments<'r, 'a>,
     slots: &'r mut [Slot],
-    link: Option<Link<'r>>,
+    conditions: Conditions<'r>,
 }
 
 impl Data<'_, '_> {
@@ -99,7 +120,7 @@ impl Data<'_, '_> {
 
     #[inline]
     fn on_host(&self, source: Source) -> Result<Feed<'_>> {
-        self.get(source).on_host(self.link)
+        self.get(source).on_host(self.conditions.link)
     }
 
     fn copy(&mut self, source: Source, slot: usize) -> Result<()> {
@@ -122,16 +143,14 @@ impl Runner {
         &self.program
     }
 
-    /// Runs the program on `count` inputs. One for a device needs a link to that, and may leave work in its queues.
-    pub fn run(&mut self, count: usize, inputs: Arguments<'_, '_>, link: Option<Link<'_>>) -> Result<()> {
+    /// Runs the program on `count` inputs. It does not ask for those that it has on loan.
+    pub fn run(&mut self, count: usize, inputs: Arguments<'_, '_>, conditions: Conditions<'_>) -> Result<()> {
+        conditions.check()?;
+        self.learn_sizes(count, inputs)?;
         let Self { program, slots, bindings, states, memory, device_arena } = self;
-        ensure!(count == program.inputs.len(), Model, "a graph takes {} inputs, not {count}", program.inputs.len());
-        bindings.reset(program.symbols);
-        for (position, ty) in program.inputs.iter().enumerate() {
-            inputs(position).teach(bindings, ty).within(|| format!("input {position}"))?;
-        }
-        let mut data = Data { program, inputs, slots, link };
+        let mut data = Data { program, inputs, slots, conditions };
         for (stage, state) in program.stages.iter().zip(states) {
+            conditions.check()?;
             match stage {
                 Stage::Host(segment) => memory.run(segment, &mut state.host, bindings, &mut data)?,
                 Stage::Device(segment) => device_arena.run(segment, &mut state.device, bindings, &mut data)?,
@@ -145,6 +164,17 @@ impl Runner {
         Ok(())
     }
 
+    fn learn_sizes(&mut self, count: usize, inputs: Arguments<'_, '_>) -> Result<()> {
+        let Self { program, slots, bindings, .. } = self;
+        ensure!(count == program.inputs.len(), Model, "a graph takes {} inputs, not {count}", program.inputs.len());
+        bindings.reset(program.symbols);
+        for (position, (ty, loan)) in program.inputs.iter().zip(&program.loans).enumerate() {
+            let argument = loan.map_or_else(|| inputs(position), |slot| Argument::Slot(&slots[slot]));
+            argument.teach(bindings, ty).within(|| format!("input {position}"))?;
+        }
+        Ok(())
+    }
+
     /// The outputs of the last run that succeeded.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = &Slot> {
         (0..self.program.outputs.len()).map(|position| self.output(position))
@@ -152,10 +182,26 @@ impl Runner {
 
     /// One of them.
     pub fn output(&self, position: usize) -> &Slot {
-        match self.program.outputs[position] {
-            Source::Constant(constant) => &self.program.constants[constant],
-            Source::Slot(slot) => &self.slots[slot],
-            Source::Input(_) => unreachable!("an input that is an output is copied"),
-        }
+        &self.slots[self.program.outputs[position]]
+    }
+
+    /// Exchanges the slot that an output is written to.
+    #[inline]
+    fn swap_output(&mut self, position: usize, slot: &mut Slot) {
+        std::mem::swap(&mut self.slots[self.program.outputs[position]], slot);
+    }
+
+    /// The same for an input, if the program takes it on loan. A run may move it on to its output's slot.
+    #[inline]
+    fn swap_loan(&mut self, position: usize, slot: &mut Slot) -> bool {
+        self.program.loans[position].map(|own| std::mem::swap(&mut self.slots[own], slot)).is_some()
+    }
+
+    /// The bytes that it holds for values, with those of its subgraphs.
+    pub fn bytes(&self) -> usize {
+        let stages = self.states.iter().map(|state| state.host.bytes() + state.call.bytes());
+        self.memory.bytes()
+            + self.device_arena.bytes()
+            + stages.chain(self.slots.iter().map(Slot::capacity)).sum::<usize>()
     }
 }

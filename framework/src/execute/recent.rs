@@ -17,6 +17,10 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T> Recent<T> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|(entry, _)| entry)
+    }
+
     /// The entry that `matches`, or else a new one, which `make` gives with its bytes.
     #[inline]
     pub(super) fn find_or(

@@ -8,13 +8,12 @@ use super::{Argument, Data, Feed, Link, Runner, Slot};
 use crate::graph::{Bindings, Type};
 use crate::plan::{Call, Source};
 
-/// The tensors that the iterations have given for one output.
+/// The tensors that the iterations have given for one output. Numbers on the host go straight to its slot.
 #[derive(Default)]
 pub(super) struct Stack {
     dtype: Option<DataType>,
     /// The number of tensors, then the shape of each.
     shape: Shape,
-    bytes: Vec<u8>,
     strings: Vec<String>,
     /// Holds the elements if the first tensor was on a device.
     block: Option<Block>,
@@ -23,7 +22,6 @@ pub(super) struct Stack {
 impl Stack {
     fn clear(&mut self) {
         self.dtype = None;
-        self.bytes.clear();
         self.strings.clear();
     }
 
@@ -31,7 +29,7 @@ impl Stack {
         self.dtype.map_or(0, |dtype| dtype.bytes_of(&self.shape))
     }
 
-    fn push(&mut self, slot: &Slot, link: Option<Link<'_>>) -> Result<()> {
+    fn push(&mut self, slot: &Slot, all: &mut Slot, link: Option<Link<'_>>) -> Result<()> {
         let argument = Argument::Slot(slot);
         let (dtype, shape) =
             argument.form().map_err(|datum| error!(Type, "expected a tensor, found {}", datum.kind()))?;
@@ -56,18 +54,20 @@ impl Stack {
         }
         match argument.on_host(link)?.tensor()?.2 {
             Elements::Bytes(bytes) => {
-                self.bytes
-                    .try_reserve(bytes.len())
-                    .map_err(|_| error!(Limit, "a loop's output does not fit in memory"))?;
-                self.bytes.extend_from_slice(bytes);
+                if self.shape[0] == 1 {
+                    all.recycle(dtype, &self.shape)?;
+                }
+                all.resize(&self.shape)?;
+                all.array_mut().bytes_mut()?[start..].copy_from_slice(bytes);
             }
             Elements::Strings(strings) => self.strings.extend_from_slice(strings),
         }
         Ok(())
     }
 
-    /// With no iterations, the result has those sizes of `expected` that are known, and 0 for the others.
-    fn copy_to(&mut self, expected: &Type, bindings: &Bindings, slot: &mut Slot) -> Result<()> {
+    /// Completes the result in `slot`. With no iterations, it has those sizes of `expected` that are known, and 0 for the
+    /// others.
+    fn finish(&mut self, expected: &Type, bindings: &Bindings, slot: &mut Slot) -> Result<()> {
         if let Some((block, dtype)) = self.block.take().zip(self.dtype) {
             *slot = DeviceArray { dtype, shape: self.shape.clone(), block }.into();
             return Ok(());
@@ -79,13 +79,43 @@ impl Stack {
                 .collect();
             expected.tensor().map_or(DataType::F32, |tensor| tensor.0)
         });
-        let elements =
-            if dtype == DataType::String { Elements::Strings(&self.strings) } else { Elements::Bytes(&self.bytes) };
-        Argument::Host(Feed::Tensor(dtype, &self.shape, elements)).copy_to(slot)
+        match dtype {
+            DataType::String => {
+                Argument::Host(Feed::Tensor(dtype, &self.shape, Elements::Strings(&self.strings))).copy_to(slot)
+            }
+            _ if self.shape[0] == 0 => slot.recycle(dtype, &self.shape).map(drop),
+            _ => Ok(()),
+        }
     }
 }
 
 /// The carried values live in the slots of the loop's own outputs.
+pub(super) fn start(call: &Call, carried: usize, stacks: &mut Vec<Stack>, data: &mut Data<'_, '_>) -> Result<()> {
+    stacks.resize_with(call.outputs.len() - carried, Stack::default);
+    stacks.iter_mut().for_each(Stack::clear);
+    call.outputs[..carried]
+        .iter()
+        .zip(&call.inputs[2..])
+        .try_for_each(|((slot, _), &initial)| data.copy(initial, *slot))
+}
+
+/// An input of the body.
+#[inline]
+pub(super) fn argument<'a>(
+    call: &Call,
+    carried: usize,
+    iteration: &'a i64,
+    data: &'a Data<'_, '_>,
+    position: usize,
+) -> Argument<'a> {
+    match position {
+        0 => Argument::Host(Feed::Tensor(DataType::I64, &[], Elements::Bytes(bytemuck::bytes_of(iteration)))),
+        1 => Argument::Host(Feed::Tensor(DataType::Bool, &[], Elements::Bytes(&[1]))),
+        _ if position - 2 < carried => data.get(Source::Slot(call.outputs[position - 2].0)),
+        _ => data.get(call.inputs[position]),
+    }
+}
+
 pub(super) fn run(
     call: &Call,
     carried: usize,
@@ -95,29 +125,22 @@ pub(super) fn run(
     data: &mut Data<'_, '_>,
 ) -> Result<()> {
     expect_outputs(call, body.outputs().len().wrapping_sub(1))?;
-    let (kept, stacked) = call.outputs.split_at(carried);
+    let ((kept, stacked), link) = (call.outputs.split_at(carried), data.conditions.link);
     let (count, mut goes_on) =
         (data.on_host(call.inputs[0])?.number()?.i64(), data.on_host(call.inputs[1])?.number()?.is_true());
-    kept.iter().zip(&call.inputs[2..]).try_for_each(|((slot, _), &initial)| data.copy(initial, *slot))?;
-    stacks.resize_with(stacked.len(), Stack::default);
-    stacks.iter_mut().for_each(Stack::clear);
+    start(call, carried, stacks, data)?;
     let mut iteration = 0_i64;
     while goes_on && iteration < count {
-        let argument = |position| match position {
-            0 => Argument::Host(Feed::Tensor(DataType::I64, &[], Elements::Bytes(bytemuck::bytes_of(&iteration)))),
-            1 => Argument::Host(Feed::Tensor(DataType::Bool, &[], Elements::Bytes(&[1]))),
-            _ => data.get(kept.get(position - 2).map_or(call.inputs[position], |(slot, _)| Source::Slot(*slot))),
-        };
-        body.run(call.inputs.len(), &argument, data.link)?;
-        goes_on = Argument::Slot(body.output(0)).on_host(data.link)?.number()?.is_true();
+        body.run(call.inputs.len(), &|position| argument(call, carried, &iteration, data, position), data.conditions)?;
+        goes_on = Argument::Slot(body.output(0)).on_host(link)?.number()?.is_true();
         for ((slot, _), next) in kept.iter().zip(body.outputs().skip(1)) {
             Argument::Slot(next).copy_to(&mut data.slots[*slot])?;
         }
-        for (stack, next) in stacks.iter_mut().zip(body.outputs().skip(1 + carried)) {
-            stack.push(next, data.link)?;
+        for ((stack, (slot, _)), next) in stacks.iter_mut().zip(stacked).zip(body.outputs().skip(1 + carried)) {
+            stack.push(next, &mut data.slots[*slot], link)?;
             data.program.machine.check_memory(stack.size())?;
         }
         iteration += 1;
     }
-    stacked.iter().zip(stacks).try_for_each(|((slot, ty), stack)| stack.copy_to(ty, bindings, &mut data.slots[*slot]))
+    stacked.iter().zip(stacks).try_for_each(|((slot, ty), stack)| stack.finish(ty, bindings, &mut data.slots[*slot]))
 }

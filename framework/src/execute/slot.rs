@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use saber::device::{Device, DeviceArray, Stream};
-use saber::{Array, DataType, Datum, Elements, Result, bail};
+use saber::{Array, DataType, Datum, Elements, Result, Store, bail};
 
 use super::Feed;
 use crate::graph::{Bindings, Type};
@@ -22,17 +22,19 @@ pub struct Link<'a> {
 pub struct Slot {
     host: OnceLock<Datum>,
     device: OnceLock<DeviceArray>,
+    /// Marks a state while a run has it, so that it is found again wherever the run has moved it.
+    pub(super) is_lent: bool,
 }
 
 impl From<Datum> for Slot {
     fn from(datum: Datum) -> Self {
-        Self { host: datum.into(), device: OnceLock::new() }
+        Self { host: datum.into(), ..Self::default() }
     }
 }
 
 impl From<DeviceArray> for Slot {
     fn from(array: DeviceArray) -> Self {
-        Self { host: OnceLock::new(), device: array.into() }
+        Self { device: array.into(), ..Self::default() }
     }
 }
 
@@ -80,8 +82,32 @@ impl Slot {
     /// The tensor that [`Slot::recycle`] made.
     #[inline]
     pub(super) fn array_mut(&mut self) -> &mut Array {
-        let Some(Datum::Tensor(array)) = self.host.get_mut() else { unreachable!("the slot was made a tensor") };
-        array
+        self.host_array().expect("the slot was made a tensor")
+    }
+
+    #[inline]
+    pub(super) fn host_array(&mut self) -> Option<&mut Array> {
+        if let Some(Datum::Tensor(array)) = self.host.get_mut() { Some(array) } else { None }
+    }
+
+    /// Gives its tensor on the host another length, as [`Array::resize`] does.
+    pub(super) fn resize(&mut self, shape: &[usize]) -> Result<()> {
+        self.array_mut().resize(shape)
+    }
+
+    /// The bytes of its memory, on both sides.
+    pub(crate) fn capacity(&self) -> usize {
+        let on_host = match self.host.get() {
+            Some(Datum::Tensor(array)) => array.capacity(),
+            Some(Datum::Sequence(arrays)) => arrays.iter().map(Array::capacity).sum(),
+            _ => 0,
+        };
+        on_host + self.device.get().map_or(0, |array| array.block.size())
+    }
+
+    /// Moves its tensor on the host to `bytes` of `store`.
+    pub(super) fn move_into(&mut self, store: &Store, bytes: usize) -> Result<()> {
+        self.host_array().map_or(Ok(()), |array| store.take(bytes).map(|buffer| array.move_to(buffer)))
     }
 
     /// Empties it, and gives the memory that it had on a device.

@@ -1,5 +1,6 @@
 //! The graph of primitives: single assignment, in an order that can be run.
 
+mod caches;
 mod dim;
 mod evaluate;
 mod infer;
@@ -14,6 +15,7 @@ use foldhash::HashSet;
 use parser::{Attributes, Weight};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use caches::{Extension, axis_first};
 pub use dim::Dim;
 pub use evaluate::{Kernels, evaluate};
 pub use op::{Op, Span};

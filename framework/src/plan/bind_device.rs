@@ -75,7 +75,7 @@ struct Placer<'a> {
 impl DeviceSegment {
     /// Evaluates every size, fits the kernels to them, spreads them over `lanes`, and places the values.
     pub(crate) fn bind(&self, bindings: &Bindings, lanes: usize) -> Result<DeviceBinding> {
-        let [setup, steps] = self.stages(bindings)?;
+        let [setup, steps] = self.stages(bindings, true)?;
         let (places, free) = (vec![None; self.buffers.len()], vec![Vec::new(); lanes]);
         let mut placer = Placer {
             segment: self,

@@ -10,7 +10,7 @@ use saber::{Context, DataType, Expr, Primitive, Result};
 use super::layout::Layout;
 use super::segment::{Buffer, Check, Condition, Step, Task};
 use super::{Call, Callee, Machine, Program, Source};
-use crate::graph::{Dim, Graph, Kernels, Node, Type, Value, Work};
+use crate::graph::{Dim, Extension, Graph, Kernels, Node, Op, Type, Value, Work};
 
 /// What runs a step.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -55,12 +55,32 @@ pub(super) struct Compiler<'a> {
     pub requests: HashMap<Request, usize>,
     pub weights: Vec<Weight>,
     pub slots: usize,
+    /// The positions of the inputs that are lent, each with that of the output which it becomes a part of.
+    pub extended: Vec<[usize; 2]>,
+    /// The scalars that follow from sizes.
+    counts: HashMap<Value, Dim>,
     pub origin: Arc<str>,
 }
 
 impl Program {
     /// Compiles `graph`, reading all of its weights.
     pub fn compile(graph: &Graph, machine: &Machine) -> Result<Arc<Self>> {
+        Self::compile_extending(graph, machine, &[])
+    }
+
+    /// The same for a caller that can lend some inputs. `pairs` has their positions, each with that of an output which
+    /// may then be made in the input's own memory.
+    pub fn compile_extending(graph: &Graph, machine: &Machine, pairs: &[[usize; 2]]) -> Result<Arc<Self>> {
+        let uses = graph.uses();
+        let is_in_place = |&pair: &[usize; 2]| match graph.extension(pair) {
+            Some(Extension::Same) => true,
+            Some(Extension::Joined(0, _) | Extension::Branched(..)) => uses[graph.inputs[pair[0]].0] == 1,
+            _ => false,
+        };
+        let is_alone = |pair: &[usize; 2]| {
+            pairs.iter().filter(|other| graph.outputs[other[1]] == graph.outputs[pair[1]]).count() == 1
+        };
+        let extended = pairs.iter().copied().filter(is_in_place).filter(is_alone).collect();
         let mut compiler = Compiler {
             graph,
             machine,
@@ -73,24 +93,28 @@ impl Program {
                 .collect(),
             side: if machine.device.is_some() { Side::Device } else { Side::Host },
             layouts: HashMap::default(),
-            uses: graph.uses(),
+            uses,
             writers: HashMap::default(),
             buffers: Vec::new(),
             stages: Vec::new(),
             requests: HashMap::default(),
             weights: Vec::new(),
             slots: 0,
+            extended,
+            counts: HashMap::default(),
             origin: "the outputs".into(),
         };
+        let mut loans = vec![None; graph.inputs.len()];
+        compiler.extended.clone().iter().for_each(|&[input, _]| loans[input] = Some(compiler.slot()));
         for (position, &input) in graph.inputs.iter().enumerate() {
-            compiler.define(input, Source::Input(position));
+            compiler.define(input, loans[position].map_or(Source::Input(position), Source::Slot));
         }
         for node in &graph.nodes {
             compiler.origin = node.origin.clone();
             compiler.node(node).within(|| &node.origin)?;
         }
-        let outputs = graph.outputs.iter().map(|&output| compiler.output(output)).collect();
-        compiler.finish(outputs).map(Arc::new)
+        let outputs = compiler.output_slots(&loans);
+        compiler.finish(loans, outputs).map(Arc::new)
     }
 }
 
@@ -98,7 +122,11 @@ impl Compiler<'_> {
     fn node(&mut self, node: &Node) -> Result<()> {
         let holds_strings = |&value: &Value| matches!(self.graph.type_of(value), Type::Tensor(DataType::String, _));
         let interpreted = self.machine.kernels == Kernels::Plain || node.inputs.iter().any(holds_strings);
-        let compile = |graph| Program::compile(graph, self.machine);
+        if let Work::Op(Op::Sizes { elements, .. }) = &node.work
+            && let [count] = &elements[..]
+        {
+            self.counts.insert(node.outputs[0], count.clone());
+        }
         let callee = match &node.work {
             Work::Input => return Ok(()),
             Work::Constant(weight) => {
@@ -116,8 +144,20 @@ impl Compiler<'_> {
             Work::Host(name, attributes) => {
                 Callee::Host(self.machine.operators.host_function(name)?, attributes.clone())
             }
-            Work::If(branches) => Callee::If([compile(&branches[0])?, compile(&branches[1])?]),
-            Work::Loop { body, carried } => Callee::Loop { body: compile(body)?, carried: *carried },
+            Work::If(branches) => {
+                let inner = self.extended.iter().filter_map(|&pair| match self.graph.extension(pair)? {
+                    Extension::Branched(own, inner) => std::ptr::eq(own, node).then_some(inner),
+                    _ => None,
+                });
+                let pairs: Vec<_> = inner.collect();
+                let compile = |branch| Program::compile_extending(branch, self.machine, &pairs);
+                Callee::If([compile(&branches[0])?, compile(&branches[1])?])
+            }
+            Work::Loop { body, carried } => Callee::Loop {
+                body: Program::compile(body, self.machine)?,
+                carried: *carried,
+                count: self.counts.get(&node.inputs[0]).cloned(),
+            },
             Work::Deferred(region) => Callee::Deferred(region.clone(), Default::default()),
         };
         if let Callee::Op(_) | Callee::Host(..) = callee {
@@ -150,7 +190,7 @@ impl Compiler<'_> {
 
     fn allocate(&mut self, dtype: DataType, dims: &[Dim], order: Vec<usize>) -> Layout {
         let stage = self.open_segment().0;
-        self.buffers.push((Buffer { dtype, dims: dims.to_vec(), home: None }, Some(stage)));
+        self.buffers.push((Buffer { dtype, dims: dims.to_vec(), home: None, extends: None }, Some(stage)));
         Layout::packed(self.buffers.len() - 1, dims, order)
     }
 
@@ -158,6 +198,18 @@ impl Compiler<'_> {
     pub(super) fn allocate_for_copies(&mut self, dtype: DataType, dims: &[Dim], order: Vec<usize>) -> Layout {
         self.choose_side(&Primitive::Map(Expr::identity(dtype)), &[(dtype, dims)]);
         self.allocate(dtype, dims, order)
+    }
+
+    /// The buffer of a join whose first part is a lent input, if `result` is one. That part is in it from the start.
+    pub(super) fn allocate_on_loan(&mut self, first: Value, result: Value) -> Option<Layout> {
+        let values = |&[input, output]: &[usize; 2]| [self.graph.inputs[input], self.graph.outputs[output]];
+        self.extended.iter().map(values).find(|&pair| pair == [first, result])?;
+        let (dtype, dims) = self.graph.type_of(result).tensor().ok()?;
+        let Source::Slot(loan) = self.as_whole(&self.layouts[&first])? else { return None };
+        let (layout, slot) = (self.allocate_for_copies(dtype, dims, (0..dims.len()).collect()), self.slot());
+        let buffer = &mut self.buffers[layout.buffer].0;
+        (buffer.home, buffer.extends) = (Some(Source::Slot(slot)), Some(loan));
+        Some(layout)
     }
 
     pub(super) fn produce(
@@ -211,7 +263,7 @@ impl Compiler<'_> {
         let ty = self.graph.type_of(value);
         // No step reads anything but a tensor, so the element type of the rest does not matter.
         let dtype = ty.tensor().map_or(DataType::String, |tensor| tensor.0);
-        self.buffers.push((Buffer { dtype, dims: ty.dims().to_vec(), home: Some(source) }, None));
+        self.buffers.push((Buffer { dtype, dims: ty.dims().to_vec(), home: Some(source), extends: None }, None));
         self.layouts.insert(value, Layout::row_major(self.buffers.len() - 1, ty.dims()));
     }
 
@@ -241,12 +293,35 @@ impl Compiler<'_> {
         source
     }
 
-    /// The same for an output of the graph, which must outlive the caller's inputs.
-    fn output(&mut self, value: Value) -> Source {
-        if let Source::Input(_) = self.whole(value) {
-            self.call(Callee::Copy, &[value], &[value]);
+    /// Gives each output a slot of its own, so that a caller can exchange that.
+    fn output_slots(&mut self, loans: &[Option<usize>]) -> Vec<usize> {
+        let graph = self.graph;
+        // An extended input stays in the slot where it was extended. One that is handed on goes last, after its readers.
+        let turn = |&position: &usize| match self.extended.iter().find(|pair| pair[1] == position) {
+            Some(&[input, _]) if graph.inputs[input] == graph.outputs[position] => 2,
+            Some(_) => 0,
+            None => 1,
+        };
+        let mut order: Vec<_> = (0..graph.outputs.len()).map(|position| (turn(&position), position)).collect();
+        order.sort_unstable();
+        let (mut slots, mut taken) = (vec![0; order.len()], loans.iter().flatten().copied().collect::<HashSet<_>>());
+        for (turn, position) in order {
+            slots[position] = match self.whole(graph.outputs[position]) {
+                Source::Slot(slot) if taken.insert(slot) => slot,
+                source => {
+                    let (ty, slot) = (graph.type_of(graph.outputs[position]), self.slot());
+                    self.stages.push(Draft::Call(Call {
+                        callee: if turn == 2 { Callee::Move } else { Callee::Copy },
+                        inputs: vec![source],
+                        input_types: vec![ty.clone()],
+                        outputs: vec![(slot, ty.clone())],
+                        origin: "the outputs".into(),
+                    }));
+                    slot
+                }
+            };
         }
-        self.whole(value)
+        slots
     }
 
     fn call(&mut self, callee: Callee, arguments: &[Value], results: &[Value]) {

@@ -11,19 +11,19 @@ mod ops;
 mod pack;
 mod segment;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use parser::Attributes;
-use saber::cpu::{Ceilings, Isa, Team};
+use saber::cpu::{Ceilings, Isa, Kernel, Team};
 use saber::device::Device;
-use saber::{Result, ensure};
+use saber::{Result, Store, ensure};
 
 pub(crate) use bind_device::{DeviceAction, DeviceBinding, DeviceSegment, DeviceStep, Home, best_fit};
-pub(crate) use bind_host::{Action, Binding, BoundStep, HostSegment, Place};
+pub(crate) use bind_host::{Action, Binding, BoundStep, HostSegment, Place, Sizing, Written};
 pub(crate) use segment::Key;
 
 use crate::execute::{Recent, Slot, Specialization};
-use crate::graph::{Kernels, Op, Region, Symbol, Type};
+use crate::graph::{Dim, Kernels, Op, Region, Symbol, Type};
 use crate::operators::{HostFunction, Operators};
 use crate::precision::Precision;
 
@@ -44,6 +44,8 @@ pub struct Machine {
     pub operators: Arc<Operators>,
     /// The most bytes that the weights and values of one graph may take.
     pub memory_cap: usize,
+    /// The caller's block, which takes the weights in place of the heap.
+    pub store: Option<Arc<Store>>,
     /// How many deferred regions lie around the program; 0 for a model's own.
     pub depth: usize,
     /// Measured when a step is first timed.
@@ -61,6 +63,7 @@ impl Machine {
             lanes: 1,
             operators,
             memory_cap: usize::MAX,
+            store: None,
             depth: 0,
             ceilings: Arc::default(),
         })
@@ -70,7 +73,8 @@ impl Machine {
         if let Kernels::Tuned(isa) = self.kernels { isa } else { Isa::detect() }
     }
 
-    pub(crate) fn check_memory(&self, bytes: usize) -> Result<()> {
+    /// Refuses `bytes` if they pass the memory cap.
+    pub fn check_memory(&self, bytes: usize) -> Result<()> {
         ensure!(
             bytes <= self.memory_cap,
             Limit,
@@ -87,8 +91,11 @@ pub struct Program {
     pub(crate) inputs: Vec<Type>,
     device_inputs: Vec<bool>,
     pub(crate) stages: Vec<Stage>,
-    /// Never a [`Source::Input`].
-    pub(crate) outputs: Vec<Source>,
+    /// For each input that becomes a part of an output, the slot that the caller lends it to.
+    pub(crate) loans: Vec<Option<usize>>,
+    /// The slot of each output, which it has to itself.
+    pub(crate) outputs: Vec<usize>,
+    kernels: Vec<Arc<Kernel>>,
     /// Absent where only kernels read one, from their own packed copy.
     pub(crate) constants: Vec<Slot>,
     pub(crate) slots: usize,
@@ -97,9 +104,34 @@ pub struct Program {
 }
 
 impl Program {
+    /// What it is compiled for.
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
     /// Whether nothing but the device's kernels reads an input, so that the host needs no copy of it.
     pub fn reads_only_on_device(&self, input: usize) -> bool {
         self.device_inputs[input]
+    }
+
+    /// The bytes of the weights as they are held, with those of its subgraphs. A device's count as the model gives them.
+    pub fn held_bytes(&self) -> usize {
+        let inner = self.stages.iter().map(|stage| match stage {
+            Stage::Call(Call { callee: Callee::If(branches), .. }) => {
+                branches.iter().map(|branch| branch.held_bytes()).sum()
+            }
+            Stage::Call(Call { callee: Callee::Loop { body, .. }, .. }) => body.held_bytes(),
+            Stage::Call(Call { callee: Callee::Deferred(_, lowered), .. }) => lowered
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .iter()
+                .map(|each| each.program.held_bytes())
+                .sum(),
+            _ => 0,
+        });
+        let own =
+            self.kernels.iter().map(|kernel| kernel.weight_bytes()).chain(self.constants.iter().map(Slot::capacity));
+        inner.sum::<usize>() + if self.machine.device.is_some() { self.weight_bytes } else { own.sum() }
     }
 }
 
@@ -130,10 +162,17 @@ pub(crate) struct Call {
 
 pub(crate) enum Callee {
     Copy,
+    /// Hands a lent input on as an output.
+    Move,
     Op(Op),
     Measure(Vec<Symbol>),
     Host(HostFunction, Attributes),
     If([Arc<Program>; 2]),
-    Loop { body: Arc<Program>, carried: usize },
+    /// `count` is the trip count, if that follows from sizes.
+    Loop {
+        body: Arc<Program>,
+        carried: usize,
+        count: Option<Dim>,
+    },
     Deferred(Arc<Region>, Mutex<Recent<Arc<Specialization>>>),
 }

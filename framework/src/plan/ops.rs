@@ -41,14 +41,19 @@ impl Compiler<'_> {
                 operands[0].reshaped(dims).unwrap_or_else(|| Layout::row_major(self.row_major_copy(&operands[0]), dims))
             }
             Op::Concat(axis) => {
-                let whole = self.allocate_for_copies(dtype, dims, self.order_for(result, &operands));
+                let on_loan = self.allocate_on_loan(inputs[0], result);
+                let in_place = usize::from(on_loan.is_some());
+                let whole =
+                    on_loan.unwrap_or_else(|| self.allocate_for_copies(dtype, dims, self.order_for(result, &operands)));
                 let mut start = Dim::from(0);
-                for (part, value) in operands.iter().zip(inputs) {
+                for (number, (part, value)) in operands.iter().zip(inputs).enumerate() {
                     for other in (0..dims.len()).filter(|other| other != axis) {
                         self.check(&part.dims[other] - &dims[other], &part.dims, dims);
                     }
                     let starts = (0..dims.len()).map(|i| if i == *axis { start.clone() } else { 0.into() });
-                    self.place(*value, part, whole.region(starts, &part.dims), *axis);
+                    if number >= in_place {
+                        self.place(*value, part, whole.region(starts, &part.dims), *axis);
+                    }
                     start = start + &part.dims[*axis];
                 }
                 whole

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use parser::Weight;
-use saber::cpu::{Kernel, WeightSource, WeightStore};
+use saber::cpu::{Kernel, WeightSource};
 use saber::device::{self, DeviceArray};
-use saber::{Arithmetic, Array, Datum, Result};
+use saber::{Arithmetic, Array, Datum, Result, Store};
 
 use super::compile::{Compiler, Draft, Request, Side};
 use super::segment::{Buffer, Segment};
@@ -38,7 +38,7 @@ struct Readers {
 
 impl Compiler<'_> {
     /// Builds the kernels and reads the other constants, on all threads.
-    pub(super) fn finish(self, outputs: Vec<Source>) -> Result<Program> {
+    pub(super) fn finish(self, loans: Vec<Option<usize>>, outputs: Vec<usize>) -> Result<Program> {
         let Self { graph, machine, buffers, stages, requests, weights, slots, .. } = self;
         let weight_bytes = bytes_of(&weights);
         machine.check_memory(weight_bytes)?;
@@ -53,7 +53,7 @@ impl Compiler<'_> {
             Stage::Device(segment) => (&segment.sources, Side::Device),
             Stage::Call(call) => (&call.inputs, Side::Host),
         });
-        for (sources, side) in reads.chain([(&outputs, Side::Host)]) {
+        for (sources, side) in reads {
             for &source in sources {
                 let readers = match source {
                     Source::Constant(constant) => &mut constants[constant].1,
@@ -70,7 +70,12 @@ impl Compiler<'_> {
             inputs: graph.inputs.iter().map(|&input| graph.type_of(input).clone()).collect(),
             device_inputs: inputs.iter().map(|readers| readers.device && !readers.host).collect(),
             stages,
+            loans,
             outputs,
+            kernels: kernels
+                .into_iter()
+                .filter_map(|kernel| if let Built::Host(kernel) = kernel { Some(kernel) } else { None })
+                .collect(),
             constants,
             slots,
             symbols: graph.symbols,
@@ -89,7 +94,10 @@ fn build_all(
     let packed: HashSet<_> = requests.keys().filter_map(|request| request.weights).collect();
     let on_host = requests.keys().filter(|request| request.side == Side::Host);
     let bytes = bytes_of(on_host.filter_map(|request| Some(&weights[request.weights?])));
-    let stores = WeightStore::for_threads(bytes, machine.team.threads())?;
+    let stores = match &machine.store {
+        Some(store) => vec![store.clone()],
+        None => Store::for_threads(bytes, machine.team.threads())?.into_iter().map(Arc::new).collect(),
+    };
     let unpacked = (0..weights.len()).filter(|constant| machine.device.is_none() && !packed.contains(constant));
     let mut jobs: Vec<_> = requests.iter().map(|(request, &number)| (number, Some(request), request.weights)).collect();
     jobs.extend(unpacked.map(|constant| (constant, None, Some(constant))));
@@ -108,7 +116,7 @@ fn build_all(
     Ok((kernels.into_values().collect(), weights))
 }
 
-fn build(request: &Request, weights: &[Weight], store: &WeightStore, machine: &Machine) -> Result<Built> {
+fn build(request: &Request, weights: &[Weight], store: &Store, machine: &Machine) -> Result<Built> {
     let Request { primitive, side, operands, .. } = request;
     let weights = request.weights.map(|constant| Unread(&weights[constant]));
     let weights = weights.as_ref().map(|weight| weight as &dyn WeightSource);
@@ -143,7 +151,10 @@ fn load(weight: &Weight, readers: Readers, machine: &Machine) -> Result<Slot> {
     if readers == Readers::default() {
         return Ok(Slot::default());
     }
-    let array = weight.load()?;
+    let mut array = weight.load()?;
+    if let Some(store) = &machine.store {
+        array.move_to(store.take(array.bytes().len())?);
+    }
     match machine.device.filter(|_| !readers.host) {
         Some(device) => {
             let stream = device.backend().shared_stream()?;

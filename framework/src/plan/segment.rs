@@ -27,6 +27,8 @@ pub(super) struct Buffer {
     pub dims: Vec<Dim>,
     /// `None` in the arena.
     pub home: Option<Source>,
+    /// The slot whose tensor it takes over as its own start.
+    pub extends: Option<usize>,
 }
 
 pub(super) struct Step<K> {
@@ -116,12 +118,16 @@ impl<K> Segment<K> {
     }
 
     /// Checks the sizes. Gives the steps that read only sizes and constants, and so need to run once, then the others.
-    pub(super) fn stages(&self, bindings: &Bindings) -> Result<[Vec<&Step<K>>; 2]> {
+    /// Unless results `can_settle`, all are among the others.
+    pub(super) fn stages(&self, bindings: &Bindings, can_settle: bool) -> Result<[Vec<&Step<K>>; 2]> {
         for check in &self.checks {
             check.condition.verify(bindings).within(|| &check.origin)?;
         }
-        let mut settled: Vec<_> =
-            self.buffers.iter().map(|buffer| matches!(buffer.home, None | Some(Source::Constant(_)))).collect();
+        let mut settled: Vec<_> = self
+            .buffers
+            .iter()
+            .map(|buffer| can_settle && matches!(buffer.home, None | Some(Source::Constant(_))))
+            .collect();
         for step in &self.steps {
             settled[step.output.buffer] &= step.inputs.iter().all(|input| settled[input.buffer]);
         }

@@ -4,7 +4,7 @@ use saber::{DataType, Datum, Reduction, Result};
 
 use super::layer::{Form, Layer};
 use crate::build::Builder;
-use crate::execute::{Argument, Feed, Runner};
+use crate::execute::{Argument, Conditions, Feed, Runner};
 use crate::graph::{Graph, Value};
 use crate::passes::improve;
 use crate::plan::{Machine, Program};
@@ -77,7 +77,7 @@ pub(super) fn measure(
 }
 
 pub(super) fn run(runner: &mut Runner, sample: &[Datum]) -> Result<()> {
-    runner.run(sample.len(), &|position| Argument::Host(Feed::Datum(&sample[position])), None)
+    runner.run(sample.len(), &|position| Argument::Host(Feed::Datum(&sample[position])), Conditions::default())
 }
 
 /// For each filter or column: how many sums it has, and the totals of the difference, of the floats and of their squares.

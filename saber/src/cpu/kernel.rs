@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::problem::innermost;
 use super::products::Weights;
-use super::{Isa, Job, Team, WeightSource, WeightStore};
-use crate::{Array, Buffer, DataType, Expr, Geometry, Primitive, Result, View, ensure};
+use super::{Isa, Job, Team, WeightSource};
+use crate::{Array, Buffer, DataType, Expr, Geometry, Primitive, Result, Store, View, ensure};
 
 /// A primitive for operands of known types and ranks, with its weights packed. A clone shares them.
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl Kernel {
     pub fn new(
         primitive: &Primitive,
         operands: &[(DataType, usize)],
-        weights: Option<(&dyn WeightSource, &WeightStore)>,
+        weights: Option<(&dyn WeightSource, &Store)>,
         isa: Isa,
     ) -> Result<Self> {
         let result_type = primitive.check_types(operands)?;
@@ -97,6 +97,11 @@ impl Kernel {
 
     pub(super) fn multiplies_codes(&self) -> bool {
         self.primitive.multiplies_codes(self.operands.iter().map(|operand| operand.0))
+    }
+
+    /// The bytes of its weights, in all the forms that it has made of them.
+    pub fn weight_bytes(&self) -> usize {
+        self.weights.as_ref().map_or(0, |weights| weights.held_bytes())
     }
 
     /// Whether the kernel holds its own copy of an operand.

@@ -19,7 +19,6 @@ mod resample;
 mod rows;
 mod rowwise;
 mod step;
-mod store;
 mod team;
 mod transfer;
 mod vector;
@@ -31,6 +30,5 @@ pub use products::WeightSource;
 #[cfg(feature = "opencl")]
 pub(crate) use products::Width;
 pub use step::{MOST_OPERANDS, Step};
-pub use store::WeightStore;
-pub use team::Team;
+pub use team::{Seat, Team};
 pub use vector::Isa;

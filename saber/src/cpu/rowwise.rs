@@ -83,10 +83,12 @@ impl Routine for Rowwise {
     }
 }
 
+/// # Safety
+/// `length` floats must be readable at `from`.
 #[inline(always)]
-unsafe fn peak<S: Lanes>(simd: S, from: *const f32, length: usize) -> Vector<S> {
+pub(super) unsafe fn peak<S: Lanes>(simd: S, from: *const f32, length: usize) -> f32 {
     // SAFETY: the caller's promise. A NaN that this loses still reaches the sum.
-    simd.splat(unsafe {
+    unsafe {
         fold_row(
             simd,
             from,
@@ -97,7 +99,7 @@ unsafe fn peak<S: Lanes>(simd: S, from: *const f32, length: usize) -> Vector<S> 
             #[inline(always)]
             |a, b| a.max(b),
         )
-    })
+    }
 }
 
 #[inline(always)]
@@ -136,8 +138,23 @@ unsafe fn map_row<S: Lanes>(
 #[inline(always)]
 pub(super) unsafe fn exponentials<S: Lanes>(simd: S, from: *const f32, to: *mut f32, length: usize) -> f32 {
     // SAFETY: the caller's promise.
+    unsafe { exponentials_below(simd, (from, to), length, peak(simd, from, length)) }
+}
+
+/// The same with a `peak` that no element is above.
+///
+/// # Safety
+/// As for [`exponentials`].
+#[inline(always)]
+pub(super) unsafe fn exponentials_below<S: Lanes>(
+    simd: S,
+    (from, to): (*const f32, *mut f32),
+    length: usize,
+    peak: f32,
+) -> f32 {
+    // SAFETY: the caller's promise.
     unsafe {
-        let (peak, zero) = (peak(simd, from, length), simd.splat(0.0));
+        let (peak, zero) = (simd.splat(peak), simd.splat(0.0));
         let mut total = zero;
         for_each_vector!(S::LANES, length, |at, count| {
             let power = math::quick_exp(simd, simd.load_first(from.add(at), count) - peak);
@@ -169,7 +186,7 @@ pub(super) unsafe fn divide<S: Lanes>(simd: S, row: *mut f32, length: usize, div
 unsafe fn log_softmax<S: Lanes>(simd: S, from: *const f32, to: *mut f32, length: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        let peak = peak(simd, from, length);
+        let peak = simd.splat(peak(simd, from, length));
         let total = simd.splat(
             sum(
                 simd,

@@ -3,6 +3,8 @@
 //! Waking a parked thread costs tens of microseconds, and a prediction has hundreds of steps. So helpers spin for a
 //! moment between jobs, and a job is published through memory that is allocated once. The caller works too, and
 //! waits only for tasks that were claimed: a helper that is asleep or descheduled holds up nobody.
+//!
+//! Callers that work at the same time share one budget of threads: each further caller puts a helper to rest.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -57,10 +59,18 @@ impl Team {
     /// which is below [`Team::threads`]. Neighbouring tasks go to one thread, so that it finds its rows in its cache.
     pub fn run(&self, tasks: usize, job: Job<'_>) {
         let shareable = (2..=u32::MAX as usize).contains(&tasks);
-        match self.helpers.as_ref().map(|helpers| &helpers.board) {
-            Some(board) if shareable && !board.taken.swap(true, Acquire) => board.lead(tasks, job),
+        match self.helpers.as_ref().map(|helpers| (&helpers.board, helpers.board.open_lanes())) {
+            Some((board, lanes @ 2..)) if shareable && !board.taken.swap(true, Acquire) => {
+                board.lead(tasks, lanes, job)
+            }
             _ => (0..tasks).for_each(|task| job(task, 0)),
         }
+    }
+
+    /// Counts the calling thread as busy until the seat is dropped.
+    pub fn take_seat(&self) -> Seat {
+        self.helpers.iter().for_each(|helpers| _ = helpers.board.callers.fetch_add(1, Relaxed));
+        Seat(self.clone())
     }
 
     /// Maps `items` on all threads, and gives the first error. They are taken in order, so long ones should come first.
@@ -76,6 +86,16 @@ impl Team {
             *results[item].lock().expect("a panic ends the job") = Some(map(&items[item], thread))
         });
         results.into_iter().flat_map(|result| result.into_inner().expect("a panic ends the job")).collect()
+    }
+}
+
+/// A caller's share of a team's budget.
+#[derive(Debug)]
+pub struct Seat(Team);
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.helpers.iter().for_each(|helpers| _ = helpers.board.callers.fetch_sub(1, Relaxed));
     }
 }
 
@@ -100,14 +120,20 @@ impl Helpers {
 impl Drop for Helpers {
     fn drop(&mut self) {
         self.board.closed.store(true, SeqCst);
-        self.board.wake();
+        self.board.lanes.iter().for_each(Lane::wake);
     }
 }
 
-/// One thread's unclaimed tasks, `next..end`, as `next << 32 | end`, on a cache line of its own.
+/// What belongs to one thread, on a cache line of its own.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-struct Lane(AtomicU64);
+struct Lane {
+    /// Those that are unclaimed, `next..end`, as `next << 32 | end`.
+    tasks: AtomicU64,
+    sleeps: AtomicBool,
+    bed: Mutex<()>,
+    alarm: Condvar,
+}
 
 impl Lane {
     fn is_open(tasks: u64) -> bool {
@@ -117,8 +143,29 @@ impl Lane {
     /// The owner takes from the front, and others from the back.
     fn claim(&self, owner: bool) -> Option<usize> {
         let rest = |tasks| Self::is_open(tasks).then(|| if owner { tasks + (1 << 32) } else { tasks - 1 });
-        let tasks = self.0.fetch_update(AcqRel, Acquire, rest).ok()?;
+        let tasks = self.tasks.fetch_update(AcqRel, Acquire, rest).ok()?;
         Some(if owner { (tasks >> 32) as usize } else { tasks as u32 as usize - 1 })
+    }
+
+    fn is_called(&self) -> bool {
+        Self::is_open(self.tasks.load(SeqCst))
+    }
+
+    /// Sleeps until it is woken, unless there are tasks or the board is `closed`.
+    fn sleep(&self, closed: &AtomicBool) {
+        let bed = self.bed.lock().unwrap_or_else(PoisonError::into_inner);
+        self.sleeps.store(true, SeqCst);
+        if !self.is_called() && !closed.load(SeqCst) {
+            drop(self.alarm.wait(bed));
+        }
+        self.sleeps.store(false, SeqCst);
+    }
+
+    fn wake(&self) {
+        if self.sleeps.load(SeqCst) {
+            drop(self.bed.lock());
+            self.alarm.notify_one();
+        }
     }
 }
 
@@ -133,23 +180,25 @@ struct Board {
     taken: AtomicBool,
     panicked: AtomicBool,
     closed: AtomicBool,
-    sleepers: AtomicUsize,
-    bed: Mutex<()>,
-    alarm: Condvar,
+    /// How many hold a [`Seat`].
+    callers: AtomicUsize,
 }
 
 impl Board {
-    fn lead(&self, tasks: usize, job: Job<'_>) {
+    /// The threads that a job may use, beside the other callers.
+    fn open_lanes(&self) -> usize {
+        self.lanes.len().saturating_sub(self.callers.load(Relaxed).saturating_sub(1))
+    }
+
+    fn lead(&self, tasks: usize, lanes: usize, job: Job<'_>) {
         self.job.store((&raw const job).cast_mut().cast(), Relaxed);
         self.unfinished.store(tasks, Relaxed);
-        let bound = |thread: usize| (tasks as u64 * thread as u64).div_ceil(self.lanes.len() as u64);
-        for (thread, lane) in self.lanes.iter().enumerate() {
-            lane.0.store(bound(thread) << 32 | bound(thread + 1), Release);
+        let bound = |thread: usize| (tasks as u64 * thread as u64).div_ceil(lanes as u64);
+        for (thread, lane) in self.lanes[..lanes].iter().enumerate() {
+            lane.tasks.store(bound(thread) << 32 | bound(thread + 1), Release);
         }
         std::sync::atomic::fence(SeqCst);
-        if self.sleepers.load(SeqCst) > 0 {
-            self.wake();
-        }
+        self.lanes[1..lanes].iter().for_each(Lane::wake);
         self.work(0);
         for spins in 0_u64.. {
             match self.unfinished.load(Acquire) {
@@ -184,31 +233,21 @@ impl Board {
     }
 
     fn help(&self, thread: usize) {
-        let called = |lanes: &[Lane]| lanes.iter().any(|lane| Lane::is_open(lane.0.load(SeqCst)));
+        let lane = &self.lanes[thread];
         while !self.closed.load(SeqCst) {
             self.work(thread);
             let idle_since = Instant::now();
             while !(0..64).any(|_| {
-                called(&self.lanes[thread..=thread]) || {
+                lane.is_called() || {
                     std::hint::spin_loop();
                     false
                 }
             }) {
-                if idle_since.elapsed() > SPIN {
-                    let bed = self.bed.lock().unwrap_or_else(PoisonError::into_inner);
-                    self.sleepers.fetch_add(1, SeqCst);
-                    if !called(&self.lanes) && !self.closed.load(SeqCst) {
-                        drop(self.alarm.wait(bed));
-                    }
-                    self.sleepers.fetch_sub(1, SeqCst);
+                if idle_since.elapsed() > SPIN || thread >= self.open_lanes() {
+                    lane.sleep(&self.closed);
                     break;
                 }
             }
         }
-    }
-
-    fn wake(&self) {
-        drop(self.bed.lock());
-        self.alarm.notify_all();
     }
 }

@@ -1,6 +1,8 @@
 //! The owned, dense, untyped host tensor.
 
-use super::{DataType, Element, Elements, Geometry, Number, Storage, View, ViewMut, element_count};
+use std::sync::Arc;
+
+use super::{Buffer, DataType, Element, Elements, Geometry, Number, Storage, View, ViewMut, element_count};
 use crate::{Result, ensure};
 
 /// A row-major tensor in host memory. A clone shares the elements until one side writes.
@@ -136,17 +138,41 @@ impl Array {
     /// Takes a new type and shape for elements that are about to be overwritten, in the same memory where it can.
     pub fn recycle(&mut self, dtype: DataType, shape: &[usize]) -> Result<()> {
         let len = element_count(shape)? * dtype.size();
-        let reusable =
-            |buffer: &std::sync::Arc<super::Buffer>| std::sync::Arc::strong_count(buffer) == 1 && buffer.len() >= len;
-        match &self.storage {
-            Storage::Bytes(buffer) if dtype == self.dtype && reusable(buffer) => {
-                if shape != self.shape() {
-                    self.geometry = Geometry::dense(shape);
-                }
-            }
-            _ => *self = Self::zeroed(dtype, shape)?,
+        if dtype != self.dtype || !self.has_room(len) {
+            *self = Self::zeroed(dtype, shape)?;
+        } else if shape != self.shape() {
+            self.geometry = Geometry::dense(shape);
         }
         Ok(())
+    }
+
+    /// Takes a new shape for numbers, and keeps those that it still has room for, in order. The rest are arbitrary.
+    /// Memory that must be replaced gets room to spare, so that steady growth takes linear time.
+    pub fn resize(&mut self, shape: &[usize]) -> Result<()> {
+        let len = element_count(shape)? * self.dtype.size();
+        if len > self.bytes().len() && !self.has_room(len) {
+            self.move_to(Buffer::zeroed(len + len / 2)?);
+        }
+        self.geometry = Geometry::dense(shape);
+        Ok(())
+    }
+
+    /// Moves the numbers to `buffer`, which must have room for them.
+    pub fn move_to(&mut self, mut buffer: Buffer) {
+        if self.dtype != DataType::String {
+            buffer[..self.bytes().len()].copy_from_slice(self.bytes());
+            self.storage = Storage::Bytes(Arc::new(buffer));
+        }
+    }
+
+    /// The bytes of its memory, which may be more than the numbers take.
+    pub fn capacity(&self) -> usize {
+        self.storage.elements().bytes().len()
+    }
+
+    #[inline]
+    fn has_room(&self, len: usize) -> bool {
+        matches!(&self.storage, Storage::Bytes(buffer) if Arc::strong_count(buffer) == 1 && buffer.len() >= len)
     }
 
     /// Gives up the storage, whose first [`Array::count`] elements are the array's.

@@ -8,9 +8,9 @@ use bytemuck::NoUninit;
 
 use crate::{Result, error};
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 /// From this size on a buffer asks for huge pages, which save page faults and address translations.
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 
 /// Initialized bytes in host memory, of a fixed length.
 pub struct Buffer {
@@ -23,7 +23,6 @@ enum Owner {
     /// A block of the global allocator. Its size is 0 when nothing was allocated.
     Heap(*mut u8, Layout),
     /// Something that keeps the bytes until it is dropped.
-    #[cfg(feature = "opencl")]
     Foreign(#[expect(dead_code)] Box<dyn Send + Sync>),
 }
 
@@ -76,7 +75,6 @@ impl Buffer {
 
     /// # Safety
     /// `owner` must keep `len` initialized bytes at `start`, aligned for any element, which nothing else refers to.
-    #[cfg(feature = "opencl")]
     pub(crate) unsafe fn foreign(start: NonNull<u8>, len: usize, owner: Box<dyn Send + Sync>) -> Self {
         Self { start, len, owner: Owner::Foreign(owner) }
     }

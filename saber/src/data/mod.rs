@@ -10,11 +10,11 @@ mod minifloat;
 mod number;
 mod quantized;
 mod storage;
+mod store;
 mod view;
 
 pub use array::Array;
 pub use buffer::Buffer;
-pub(crate) use buffer::HUGE_PAGE;
 pub use copy::{copy, copy_elements};
 pub use data_type::DataType;
 pub use datum::Datum;
@@ -22,4 +22,5 @@ pub use geometry::{Geometry, MAX_RANK, Shape, Strides, element_count, for_each_i
 pub use number::Number;
 pub use quantized::Quantized;
 pub use storage::{Element, Elements, Storage};
+pub use store::Store;
 pub use view::{View, ViewMut};

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anakin_saber::cpu::chain::{Link, Plan, plan};
-use anakin_saber::cpu::{Isa, Job, Kernel, Step, Team, WeightStore};
-use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Padding, Pooling, Primitive, Reduction, Window};
+use anakin_saber::cpu::{Isa, Job, Kernel, Step, Team};
+use anakin_saber::{Array, Buffer, DataType, Expr, Geometry, Padding, Pooling, Primitive, Reduction, Store, Window};
 
 use crate::trial::{Operand, Slabs, Trial, trials};
 
@@ -36,7 +36,7 @@ impl Layers {
             self.links[source].as_mut().unwrap().last_reader = self.results.len();
         }
         let types: Vec<_> = operands.iter().map(|operand| (DataType::F32, operand.geometry.rank())).collect();
-        let (weights, store) = (operands.get(1).map(|weights| Slabs(weights, None)), WeightStore::default());
+        let (weights, store) = (operands.get(1).map(|weights| Slabs(weights, None)), Store::default());
         let kernel =
             Kernel::new(&primitive, &types, weights.as_ref().map(|weights| (weights as _, &store)), Isa::detect());
         let geometry = Geometry::nested(shape, &[0, 2, 3, 1]);

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightStore};
-use anakin_saber::{Arithmetic, Array, Buffer, DataType, Expr, Geometry, Primitive, plain};
+use anakin_saber::cpu::{Isa, Job, Kernel, Team};
+use anakin_saber::{Arithmetic, Array, Buffer, DataType, Expr, Geometry, Primitive, Store, plain};
 
 use crate::trial::{Operand, Slabs, Trial, trials};
 
@@ -45,7 +45,7 @@ fn halves_are_close_to_floats_whatever_the_size_of_a_row() {
         let mut sizes = vec![1.0; trial.rng.usize(13..24)];
         sizes[0] = SIZES[trial.seed as usize % SIZES.len()];
         let error = check(trial, &sizes, |product, operands, layout, result| {
-            let (weights, store) = (Slabs(&operands[1], None), WeightStore::new(5000).unwrap());
+            let (weights, store) = (Slabs(&operands[1], None), Store::new(5000).unwrap());
             let isa = Isa::detect().with(Arithmetic::Halves);
             let kernel = Kernel::new(product, &[(DataType::F32, 2); 2], Some((&weights, &store)), isa).unwrap();
             let geometries = operands.iter().map(|operand| operand.geometry.clone()).collect();

@@ -1,8 +1,8 @@
 //! Matrix products and attention.
 
-use anakin_saber::{DataType, Expr, Primitive};
+use anakin_saber::{Array, DataType, Expr, Primitive};
 
-use crate::trial::trials;
+use crate::trial::{Operand, Trial, trials};
 
 #[test]
 fn matmul() {
@@ -80,8 +80,8 @@ fn a_product_over_nothing_is_its_epilogue_of_zero() {
 #[test]
 fn attention() {
     trials(60, |trial| {
-        let (heads, rows) = (trial.shape(2, 3), trial.pick(&[1, 2, 7, 24, 31]));
-        let [depth, keys, width] = [20, 80, 35].map(|largest| trial.rng.usize(1..=largest));
+        let (heads, rows) = (trial.shape(2, 3), trial.pick(&[1, 1, 2, 7, 24, 31]));
+        let [depth, keys, width] = [40, 150, 80].map(|largest| trial.rng.usize(1..=largest));
         let (shared, mask) = (trial.thinned(&heads), trial.thinned(&[heads[0], heads[1], rows, keys]));
         let operands = [
             trial.floats(&[&heads[..], &[rows, depth]].concat()),
@@ -92,6 +92,29 @@ fn attention() {
         let scores = Expr::new(&[DataType::F32, DataType::Bool], |x| x[1].select(x[0] * 0.7, f64::NEG_INFINITY));
         let primitive = Primitive::Attention { scores, zero_nan: trial.rng.bool() };
         trial.check(&primitive, &operands, &[&heads[..], &[rows, width]].concat(), 1e-5);
+    });
+}
+
+/// A cache has its keys outermost, and whole parts of it may be masked.
+#[test]
+fn attention_of_few_queries_over_a_cache() {
+    trials(60, |trial| {
+        let (groups, sharers, rows) = (trial.rng.usize(1..4), trial.rng.usize(1..5), trial.rng.usize(1..3));
+        let [depth, keys, width] = [70, 200, 70].map(|largest| trial.rng.usize(1..=largest));
+        let cache = |trial: &mut Trial, size: usize, order: [usize; 4]| {
+            let values = std::iter::repeat_with(|| trial.rng.f64() - 0.5);
+            let array = Array::from_numbers(DataType::F32, &[keys, groups, 1, size], values).unwrap();
+            Operand { geometry: array.view().geometry.permuted(order), run: array, quantized: None }
+        };
+        let hidden = trial.rng.usize(..=keys);
+        let mask = Array::from_numbers(DataType::Bool, &[keys], (0..keys).map(|key| key >= hidden));
+        let mask =
+            mask.map(|array| Operand { geometry: array.view().geometry.clone(), run: array, quantized: None }).unwrap();
+        let query = trial.floats(&[groups, sharers, rows, depth]);
+        let operands = [query, cache(trial, depth, [1, 2, 3, 0]), cache(trial, width, [1, 2, 0, 3]), mask];
+        let scores = Expr::new(&[DataType::F32, DataType::Bool], |x| x[1].select(x[0] * 9.0, f64::NEG_INFINITY));
+        let primitive = Primitive::Attention { scores, zero_nan: trial.rng.bool() };
+        trial.check(&primitive, &operands, &[groups, sharers, rows, width], 1e-5);
     });
 }
 

@@ -34,3 +34,14 @@ fn a_panic_reaches_the_caller_and_leaves_the_team_whole() {
     assert!(std::panic::catch_unwind(run).is_err());
     run_and_count(&team, 9);
 }
+
+#[test]
+fn each_further_caller_puts_a_helper_to_rest() {
+    let team = Team::new(5).unwrap();
+    let seats: Vec<_> = (0..5).map(|_| team.take_seat()).collect();
+    team.run(1000, &|_, thread| assert_eq!(thread, 0));
+    for seat in seats {
+        drop(seat);
+        run_and_count(&team, 100);
+    }
+}

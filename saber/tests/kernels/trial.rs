@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightSource, WeightStore, result_order, writes_parts};
+use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightSource, result_order, writes_parts};
 use anakin_saber::{
-    Array, Buffer, DataType, Expr, Geometry, Number, Primitive, Quantized, View, ViewMut, for_each_index, plain,
+    Array, Buffer, DataType, Expr, Geometry, Number, Primitive, Quantized, Store, View, ViewMut, for_each_index, plain,
 };
 use fastrand::Rng;
 
@@ -171,7 +171,7 @@ impl Trial {
         let mut first_bits = None;
         for isa in Isa::available() {
             let (threads, axis, store) =
-                (self.pick(&[1, 2, 5]), self.pick(&[None, Some(0), Some(1)]), WeightStore::new(5000).unwrap());
+                (self.pick(&[1, 2, 5]), self.pick(&[None, Some(0), Some(1)]), Store::new(5000).unwrap());
             let weights = operands.get(1).filter(|_| self.rng.u8(..4) > 0).map(|weights| Slabs(weights, axis));
             let kernel = Arc::new(
                 Kernel::new(primitive, &types, weights.as_ref().map(|weights| (weights as _, &store)), isa).unwrap(),

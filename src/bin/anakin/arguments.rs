@@ -34,6 +34,12 @@ pub struct Model {
     /// Gives one node another precision, as in /fc/Gemm=fp32.
     #[arg(long = "node-precision", value_name = "NODE=PRECISION", value_parser = node_precision)]
     pub node_precisions: Vec<(String, PrecisionKind)>,
+    /// Feeds an output back to an input, as in 'present.*=past_key_values.*'.
+    #[arg(long = "tie", value_name = "OUTPUT=INPUT", value_parser = tie)]
+    pub ties: Vec<(String, String)>,
+    /// The same, but only the first run's output is taken.
+    #[arg(long = "tie-first", value_name = "OUTPUT=INPUT", value_parser = tie)]
+    pub first_ties: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -123,4 +129,9 @@ fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
 fn node_precision(text: &str) -> Result<(String, PrecisionKind), String> {
     let (name, precision) = text.rsplit_once('=').ok_or("expected NODE=PRECISION, as in /fc/Gemm=fp32")?;
     Ok((name.to_owned(), precision.parse().map_err(|error: anakin::Error| error.to_string())?))
+}
+
+fn tie(text: &str) -> Result<(String, String), &'static str> {
+    let (output, input) = text.split_once('=').ok_or("expected OUTPUT=INPUT, as in '*_new=*'")?;
+    Ok((output.to_owned(), input.to_owned()))
 }

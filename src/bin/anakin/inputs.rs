@@ -10,7 +10,7 @@ use saber::{Context, Number, bail, ensure, error};
 /// Each input's name and value. A named initializer is made an input.
 pub fn gather<P: Precision>(graph: &mut Graph<Auto, P>, files: &[OsString]) -> Result<Vec<(String, Datum)>> {
     if files.is_empty() {
-        return random(&graph.inputs());
+        return random(&graph.inputs().into_iter().filter(|port| !is_tied(graph, &port.name)).collect::<Vec<_>>());
     }
     let (positional, mut data) = (graph.inputs(), Vec::new());
     let (named, unnamed): (Vec<_>, Vec<_>) = files.iter().map(|file| split(file)).partition(|(name, _)| name.is_some());
@@ -48,10 +48,15 @@ pub fn gather<P: Precision>(graph: &mut Graph<Auto, P>, files: &[OsString]) -> R
     let missing: Vec<_> = positional
         .iter()
         .map(|port| &port.name)
-        .filter(|name| data.iter().all(|(filled, _)| filled != *name))
+        .filter(|name| !is_tied(graph, name) && data.iter().all(|(filled, _)| filled != *name))
         .collect();
     ensure!(missing.is_empty(), Name, "no --input fills {missing:?}");
     Ok(data)
+}
+
+/// Such an input needs no value, and takes one as the start of its state.
+pub fn is_tied<P: Precision>(graph: &Graph<Auto, P>, input: &str) -> bool {
+    graph.ties().iter().any(|tie| tie.input == input)
 }
 
 /// `NAME=FILE`, unless the whole argument names a file.

@@ -67,6 +67,8 @@ fn load<P: Precision>(model: &Model) -> Result<Graph<Auto, P>> {
     let mut graph = Graph::new();
     graph.load(&model.model)?;
     model.shapes.iter().try_for_each(|(name, shape)| graph.reshape(name, shape))?;
+    model.ties.iter().try_for_each(|(output, input)| graph.tie(output, input))?;
+    model.first_ties.iter().try_for_each(|(output, input)| graph.tie_first(output, input))?;
     Ok(graph)
 }
 
@@ -133,8 +135,10 @@ fn run<P: Precision, R: RunType>(arguments: &Run) -> Result<()> {
     set_node_precisions(&mut graph, &arguments.model)?;
     let mut net: Net<Auto, P, R> = Net::with_options(&graph, &options).within(|| arguments.model.model.display())?;
     let mut timings = benchmark::Timings::new(opening + start.elapsed());
+    let (states, data): (Vec<_>, Vec<_>) = data.iter().partition(|(name, _)| inputs::is_tied(&graph, name));
     drop(graph);
 
+    states.iter().try_for_each(|(name, datum)| net.set_state(name, datum))?;
     let inputs: Vec<(&str, Input<'_>)> = data.iter().map(|(name, datum)| (name.as_str(), datum.into())).collect();
     let runs = if arguments.benchmark {
         arguments.iterations.map_or(benchmark::ITERATIONS, usize::from).saturating_add(1)

@@ -77,6 +77,9 @@ pub(in crate::cpu) fn bind(problem: &mut Problem, scores: &Expr, zero_nan: bool)
         Shape,
         "the result is not laid out as the kernel asked"
     );
+    if let Some(routine) = super::decoding::bind(problem, scores, zero_nan)? {
+        return Ok(routine);
+    }
     let (batch, rows) = (&result.shape[..rank - 2], result.shape[rank - 2]);
     let [keys, values] = [1, 2].map(|operand| packer(&problem.operands[operand], problem.isa));
     let (count, pitch) = (keys.panels.columns, keys.panels.columns.next_multiple_of(MOST_LANES));

@@ -9,9 +9,8 @@ use super::kinds::Kind;
 use super::panels::Panels;
 use super::tile::{CACHE_LINE, Run};
 use super::width::{Floats, Width};
-use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
-use crate::{DataType, Quantized, Result};
+use crate::{Buffer, DataType, Quantized, Result, Store};
 
 /// How far ahead the words are fetched. Decoding takes so many instructions that the CPU does not get that far by itself.
 const LEAD_BYTES: usize = 3072;
@@ -22,14 +21,14 @@ pub(in crate::cpu) struct Blocks {
     block: usize,
     /// Of the words, and of the scales or the zeros.
     panels: [Panels; 2],
-    words: Share,
+    words: Buffer,
     scales: Floats,
     zeros: Floats,
 }
 
 impl Blocks {
     /// `None` unless the weights are a matrix whose blocks are whole words.
-    pub(super) fn pack(weights: &Quantized, store: &WeightStore, isa: Isa) -> Result<Option<Self>> {
+    pub(super) fn pack(weights: &Quantized, store: &Store, isa: Isa) -> Result<Option<Self>> {
         let Quantized { codes, scales, zeros } = weights;
         let Some([[depth, columns], [blocks, across]]) = weights.in_steps() else { return Ok(None) };
         let bits = if codes.dtype().bits() > 4 { DataType::U8 } else { DataType::U4 }.bits();
@@ -37,7 +36,7 @@ impl Blocks {
         let (per_word, offset) = (32 / bits, u8::from(codes.dtype().is_signed()) << (bits - 1));
         let panels = [depth / per_word, blocks].map(|rows| Panels::new(rows, columns, isa));
         let mut words = store.take(panels[0].floats() * size_of::<u32>())?;
-        let all: &mut [u32] = bytemuck::cast_slice_mut(words.bytes_mut());
+        let all: &mut [u32] = bytemuck::cast_slice_mut(&mut words[..]);
         dispatch!(isa, _simd => for (row, codes) in codes.bytes().chunks(columns).enumerate() {
             for (panel, codes) in codes.chunks(panels[0].width).enumerate() {
                 for (word, &code) in all[panels[0].position(panel, row / per_word)..].iter_mut().zip(codes) {

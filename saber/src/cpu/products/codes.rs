@@ -2,9 +2,8 @@
 
 use super::panels::{Packer, Panels};
 use crate::cpu::problem::{Problem, innermost};
-use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
-use crate::{Array, Buffer, Geometry, Result, Shape, ViewMut, element_count};
+use crate::{Array, Buffer, Geometry, Result, Shape, Store, ViewMut, element_count};
 
 const PER_WORD: usize = 4;
 
@@ -102,9 +101,9 @@ pub(super) fn pack(
     weights: &Array,
     axis: usize,
     packer: impl Fn(&Geometry) -> Packer,
-    store: &WeightStore,
+    store: &Store,
     isa: Isa,
-) -> Result<Share> {
+) -> Result<Buffer> {
     let words = nested_words(weights.shape(), axis);
     let mut bytes = Geometry { shape: weights.shape().into(), ..words.clone() };
     bytes.strides.iter_mut().for_each(|stride| *stride *= PER_WORD as isize);

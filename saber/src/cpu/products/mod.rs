@@ -7,6 +7,7 @@ mod attention;
 mod blocks;
 mod codes;
 mod conv;
+mod decoding;
 mod dots;
 mod doubles;
 mod driver;

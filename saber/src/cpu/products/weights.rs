@@ -8,9 +8,8 @@ use super::panels::{Packer, Panels};
 use super::width::{Floats, Width};
 use super::{codes, conv, matmul};
 use crate::cpu::depthwise;
-use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
-use crate::{Array, Buffer, DataType, Geometry, Primitive, Quantized, Result, Shape, element_count, ensure};
+use crate::{Array, Buffer, DataType, Geometry, Primitive, Quantized, Result, Shape, Store, element_count, ensure};
 
 /// Smaller matrices stay in cache, where reading half the bytes gains less than widening them costs.
 const LEAST_NARROWED: usize = 1 << 15;
@@ -41,8 +40,9 @@ pub(in crate::cpu) struct Weights {
     /// The operand's own shape.
     pub shape: Shape,
     pub form: Form,
-    /// Whether all are whole numbers. Their sums with whole numbers are exact, which Winograd's would not be.
-    pub(super) are_whole: bool,
+    /// Whether Winograd's method is ruled out: for whole numbers, whose sums it would not keep exact, and in a lent
+    /// store, which has no room for more forms.
+    pub(super) stay_direct: bool,
     /// The filters in Winograd's forms for lines and for squares, once an input size has called for it.
     pub(super) winograd: [OnceLock<Option<Buffer>>; 2],
 }
@@ -51,7 +51,7 @@ pub(in crate::cpu) enum Form {
     /// Panels, or what [`depthwise::pack`] gives.
     Floats(Floats),
     /// Panels of words, and the sums of their columns.
-    Codes(Share),
+    Codes(Buffer),
     Blocks(Blocks),
 }
 
@@ -66,12 +66,17 @@ impl Weights {
     pub fn pack(
         primitive: &Primitive,
         (source, dtype): (&dyn WeightSource, DataType),
-        store: &WeightStore,
+        store: &Store,
         isa: Isa,
     ) -> Result<Option<Self>> {
         let (shape, count) = (source.shape(), element_count(source.shape())?);
         let of = |form: Form, are_whole: bool| {
-            Some(Self { shape: shape.into(), form, are_whole, winograd: Default::default() })
+            Some(Self {
+                shape: shape.into(),
+                form,
+                stay_direct: are_whole || store.is_lent(),
+                winograd: Default::default(),
+            })
         };
         let groups = match primitive {
             _ if count == 0 => return Ok(None),
@@ -119,6 +124,11 @@ impl Weights {
         self.floats().filter(|floats| floats.width == Width::Single).map(|floats| floats.at(0).cast())
     }
 
+    /// The bytes of all their forms.
+    pub fn held_bytes(&self) -> usize {
+        self.bytes() + self.winograd.iter().filter_map(|kept| kept.get()?.as_ref()).map(Buffer::size).sum::<usize>()
+    }
+
     /// The bytes that a run reads.
     pub fn bytes(&self) -> usize {
         let count: usize = self.shape.iter().product();
@@ -145,7 +155,7 @@ fn pack_floats(
     source: &dyn WeightSource,
     groups: Option<usize>,
     packer: impl Fn(&Geometry) -> Packer,
-    store: &WeightStore,
+    store: &Store,
     isa: Isa,
 ) -> Result<(Floats, bool)> {
     let Packer { panels, matrices, .. } = packer(&Geometry::dense(source.shape()));

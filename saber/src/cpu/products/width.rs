@@ -2,9 +2,8 @@
 
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 
-use crate::Result;
-use crate::cpu::store::{Share, WeightStore};
 use crate::cpu::vector::*;
+use crate::{Buffer, Result, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Width {
@@ -54,19 +53,19 @@ impl Width {
 /// A run of floats of one width.
 pub(in crate::cpu) struct Floats {
     pub(super) width: Width,
-    share: Share,
+    buffer: Buffer,
 }
 
 impl Floats {
-    pub(super) fn zeroed(count: usize, width: Width, store: &WeightStore) -> Result<Self> {
-        Ok(Self { width, share: store.take(count * width.bytes())? })
+    pub(super) fn zeroed(count: usize, width: Width, store: &Store) -> Result<Self> {
+        Ok(Self { width, buffer: store.take(count * width.bytes())? })
     }
 
     /// Stores what `fill` writes for `count` floats from `start` on, which the width must hold. Subnormal numbers
     /// become zero, as some CPUs multiply them a hundred times slower.
     pub(super) fn write(&mut self, start: usize, count: usize, isa: Isa, fill: impl FnOnce(&mut [f32])) {
         let (width, mut wide) = (self.width, Vec::new());
-        let bytes = &mut self.share.bytes_mut()[start * width.bytes()..][..count * width.bytes()];
+        let bytes = &mut self.buffer[start * width.bytes()..][..count * width.bytes()];
         wide.resize(if width == Width::Single { 0 } else { count }, 0.0);
         let floats = if width == Width::Single { bytemuck::cast_slice_mut(bytes) } else { &mut wide[..] };
         fill(floats);
@@ -86,7 +85,7 @@ impl Floats {
     /// The address of a float.
     #[inline(always)]
     pub fn at(&self, position: usize) -> *const u8 {
-        self.share.start().cast_const().wrapping_add(position * self.width.bytes())
+        self.buffer.start().cast_const().wrapping_add(position * self.width.bytes())
     }
 
     /// Widens `count` floats from `position` on, a multiple of the lanes, and fetches half as many after them.

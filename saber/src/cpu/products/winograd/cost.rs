@@ -32,7 +32,7 @@ pub(in crate::cpu) fn choose(
     weights: &Weights,
     result: &[usize],
 ) -> Option<Choice> {
-    (groups == 1 && !weights.are_whole && Plane::applies(window)).then_some(())?;
+    (groups == 1 && !weights.stay_direct && Plane::applies(window)).then_some(())?;
     let (x, channels, filters) = (Plane::line_axis(window, result[result.len() - 1]), weights.shape[1], result[1]);
     let (taps, spacing, width) = (window.kernel.iter().product::<usize>(), window.dilations[x], result[2 + x]);
     (window.strides[x] == 1 && window.kernel[x] >= TAPS && spacing <= BLOCK.start).then_some(())?;
