@@ -70,14 +70,14 @@ pub(super) fn runner<'r>(
     }
     let fits =
         |known: &Specialization| known.assumptions.iter().zip(&call.inputs).all(|(a, &input)| a.holds(data.get(input)));
-    let start = || {
+    let start = |_: Option<&Running>| {
         let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
         let weighed = |specialization: Arc<Specialization>| {
             let bytes = specialization.program.weight_bytes;
             (specialization, bytes)
         };
         let found =
-            shared.find_or(|known| fits(known), || specialize(region, call, data).map(Arc::new).map(weighed))?;
+            shared.find_or(|known| fits(known), |_| specialize(region, call, data).map(Arc::new).map(weighed))?;
         let (specialization, bytes) = weighed(found.clone());
         Ok((Running { runner: Runner::new(specialization.program.clone()), specialization }, bytes))
     };

@@ -43,7 +43,7 @@ impl Arena {
     ) -> Result<()> {
         let link = data.conditions.link.expect("a program for a device is run with a link to it");
         let matches = |ready: &Ready| segment.has_key(&ready.key, bindings);
-        let Ready { binding, settled, .. } = cache.find_or(matches, || prepare(segment, bindings, data, link))?;
+        let Ready { binding, settled, .. } = cache.find_or(matches, |_| prepare(segment, bindings, data, link))?;
         let mut blocks = settled.clone();
         for (block, home) in blocks.iter_mut().zip(&binding.blocks) {
             *block = match home {

@@ -11,6 +11,10 @@ use super::{Data, timing};
 use crate::graph::Bindings;
 use crate::plan::{Action, Binding, BoundStep, HostSegment, Key, Place, Sizing, Source, Written};
 
+/// How many further tokens a decoder is bound for at once. Each token's weights push all that binding reads out of the
+/// caches, and a second binding takes a fraction of the time of the first.
+const TOKENS_AHEAD: i64 = 11;
+
 /// A binding whose setup has run.
 struct Ready {
     key: Key,
@@ -57,7 +61,7 @@ impl Memory {
         bindings: &Bindings,
         data: &mut Data<'_, '_>,
     ) -> Result<()> {
-        let largest = segment.bind(bindings, data.program.machine.team.threads(), Sizing::Largest)?;
+        let largest = segment.bind(bindings, data.program.machine.team.threads(), Sizing::Largest, None)?;
         self.make_room(&largest)?;
         bound.largest = Some(largest);
         self.open(segment, bound, bindings, data).map(drop)
@@ -84,8 +88,17 @@ impl Memory {
         data: &mut Data<'_, '_>,
     ) -> Result<&'b Ready> {
         let sizing = bound.largest.as_ref().map_or(Sizing::Free, Sizing::Within);
-        let matches = |ready: &Ready| segment.has_key(&ready.key, bindings);
-        let ready = bound.recent.find_or(matches, || self.prepare(segment, sizing, bindings, data))?;
+        let is_current = |ready: &Ready| segment.has_key(&ready.key, bindings);
+        let mut prepare = |sizes: &Bindings, last: Option<&Ready>| {
+            self.prepare(segment, (sizing, last.map(|last| &last.binding)), sizes, data)
+        };
+        if !bound.recent.iter().any(is_current) {
+            for sizes in tokens_ahead(&bound.recent, bindings) {
+                // The model may refuse a size that is never asked for.
+                _ = bound.recent.find_or(|ready| segment.has_key(&ready.key, &sizes), |last| prepare(&sizes, last));
+            }
+        }
+        let ready = bound.recent.find_or(is_current, |last| prepare(bindings, last))?;
         for Written { slot, dtype, shape, extends } in &ready.binding.slots {
             match extends {
                 Some(loan) => {
@@ -124,12 +137,12 @@ impl Memory {
     fn prepare(
         &mut self,
         segment: &HostSegment,
-        sizing: Sizing<'_>,
+        (sizing, earlier): (Sizing<'_>, Option<&Binding>),
         bindings: &Bindings,
         data: &mut Data<'_, '_>,
     ) -> Result<(Ready, usize)> {
         let machine = &data.program.machine;
-        let binding = segment.bind(bindings, machine.team.threads(), sizing)?;
+        let binding = segment.bind(bindings, machine.team.threads(), sizing, earlier)?;
         let slots = binding.slots.iter().map(|written| written.dtype.bytes_of(&written.shape));
         let parts = [data.program.weight_bytes, binding.arena_bytes, binding.settled_bytes, binding.scratch_bytes];
         machine.check_memory(slots.chain(parts).fold(0, usize::saturating_add))?;
@@ -141,6 +154,13 @@ impl Memory {
         let bytes = settled.len();
         Ok((Ready { key: segment.key(bindings), binding, settled }, bytes))
     }
+}
+
+/// The sizes that come after `now`, the farthest first, if a cache has grown by one at a time up to there.
+fn tokens_ahead(recent: &Recent<Ready>, now: &Bindings) -> Vec<Bindings> {
+    let last = recent.iter().next().map(|ready| &ready.binding);
+    let last = last.filter(|last| last.slots.iter().any(|written| written.extends.is_some()));
+    (1..=TOKENS_AHEAD).rev().map_while(|tokens| now.counted_on(&last?.sizes, tokens)).collect()
 }
 
 /// `block` is the arena or, for a step of the setup, the settled memory.
@@ -189,7 +209,7 @@ fn act<'a>(
     scratch: &mut [u8],
     data: &'a Data<'_, '_>,
 ) -> Result<()> {
-    match &step.action {
+    match &step.work.action {
         Action::Write(dtype, table) => table.write(*dtype, output),
         Action::Kernel(kernel) => {
             let bytes = |input: &Place| match input {
@@ -198,7 +218,7 @@ fn act<'a>(
             };
             let mut inputs = SmallVec::<[_; saber::cpu::MOST_OPERANDS]>::new();
             step.inputs.iter().for_each(|input| inputs.push(bytes(input)));
-            kernel.run(&inputs, output, scratch, &data.program.machine.team).within(|| &step.origin)?;
+            kernel.run(&inputs, output, scratch, &data.program.machine.team).within(|| &step.work.origin)?;
         }
     }
     Ok(())

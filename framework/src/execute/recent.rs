@@ -21,17 +21,17 @@ impl<T> Recent<T> {
         self.0.iter().map(|(entry, _)| entry)
     }
 
-    /// The entry that `matches`, or else a new one, which `make` gives with its bytes.
+    /// The entry that `matches`, or else a new one, which `make` gives with its bytes, given the newest.
     #[inline]
     pub(super) fn find_or(
         &mut self,
         matches: impl Fn(&T) -> bool,
-        make: impl FnOnce() -> Result<(T, usize)>,
+        make: impl FnOnce(Option<&T>) -> Result<(T, usize)>,
     ) -> Result<&mut T> {
         match self.0.iter().position(|(entry, _)| matches(entry)) {
             Some(position) => self.0[..=position].rotate_right(1),
             None => {
-                self.0.insert(0, make()?);
+                self.0.insert(0, make(self.0.first().map(|(newest, _)| newest))?);
                 let totals = self.0.iter().scan(0, |total: &mut usize, (_, bytes)| {
                     *total = total.saturating_add(*bytes);
                     Some(*total)

@@ -27,14 +27,14 @@ pub(super) fn log(steps: &[BoundStep], times: &[Duration], machine: &Machine) ->
     };
     let ceilings = machine.ceilings.get_or_init(measure).clone()?;
     for (step, seconds) in steps.iter().zip(times.iter().map(Duration::as_secs_f64)) {
-        if let Action::Kernel(kernel) = &step.action {
+        if let Action::Kernel(kernel) = &step.work.action {
             let rate = |amount: usize, ceiling: f64, unit: &str| {
                 let rate = amount as f64 / seconds;
                 format!("{:6.1} {unit} {:4.0}%", rate / 1e9, 100.0 * rate / ceiling)
             };
             let arithmetic = rate(kernel.multiply_adds(), ceilings.multiply_adds, "GMAC/s");
             let traffic = rate(kernel.bytes(), ceilings.bytes, "GB/s");
-            log::trace!("{:9.2} µs {arithmetic} {traffic}  {kernel}, {}", seconds * 1e6, step.origin);
+            log::trace!("{:9.2} µs {arithmetic} {traffic}  {kernel}, {}", seconds * 1e6, step.work.origin);
         }
     }
     Ok(())

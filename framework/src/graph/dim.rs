@@ -13,6 +13,8 @@ use super::{Bindings, Symbol};
 
 /// An expression with more atoms than this is too slow to compare and evaluate; a symbol takes its place.
 const HEAVY: usize = 400;
+/// An expression above this weight takes longer to evaluate than to look up.
+const LONG: usize = 8;
 /// No axis is longer.
 const LARGEST_SIZE: i128 = 1 << 60;
 
@@ -239,14 +241,17 @@ impl Dim {
     }
 
     fn evaluate_wide(&self, bindings: &Bindings) -> Result<i128> {
-        match &self.0 {
-            Form::Fixed(value) => Ok(*value),
-            Form::Polynomial(polynomial) => polynomial.terms.iter().try_fold(0, |sum: i128, (atoms, coefficient)| {
-                let multiply =
-                    |product: i128, atom: &Atom| Result::<_>::Ok(product.saturating_mul(atom.evaluate(bindings)?));
+        let polynomial = match &self.0 {
+            Form::Fixed(value) => return Ok(*value),
+            Form::Polynomial(polynomial) => polynomial,
+        };
+        let multiply = |product: i128, atom: &Atom| Result::<_>::Ok(product.saturating_mul(atom.evaluate(bindings)?));
+        let evaluate = || {
+            polynomial.terms.iter().try_fold(0, |sum: i128, (atoms, coefficient)| {
                 Ok(sum.saturating_add(atoms.iter().try_fold(*coefficient, multiply)?))
-            }),
-        }
+            })
+        };
+        if polynomial.weight > LONG { bindings.recall_or(self, evaluate) } else { evaluate() }
     }
 
     /// The two in ascending order if that is known; else in the order that makes equal pairs equal.

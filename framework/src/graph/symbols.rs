@@ -1,5 +1,8 @@
 //! Integers that only the run knows, and their values during one.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldhash::HashMap;
 use saber::{DataType, Datum, Result, Shape, element_count, ensure, error};
 use serde::{Deserialize, Serialize};
 
@@ -16,24 +19,52 @@ pub struct Symbol {
 
 /// The values of the symbols that a run has met so far.
 #[derive(Clone, Debug, Default)]
-pub struct Bindings(Vec<Option<i64>>);
+pub struct Bindings {
+    values: Vec<Option<i64>>,
+    /// The values of the long expressions that have been evaluated, if they are remembered.
+    memo: Option<Arc<Mutex<HashMap<Dim, i128>>>>,
+}
 
 impl Bindings {
     /// Forgets all values, and makes room for `symbols`.
     pub fn reset(&mut self, symbols: u32) {
-        self.0.clear();
-        self.0.resize(symbols as usize, None);
+        self.values.clear();
+        self.values.resize(symbols as usize, None);
+        self.memo = None;
     }
 
     /// The value of a symbol.
     #[inline]
     pub fn get(&self, symbol: Symbol) -> Option<i64> {
-        *self.0.get(symbol.number as usize)?
+        *self.values.get(symbol.number as usize)?
     }
 
     /// Gives a symbol its value.
     pub fn set(&mut self, symbol: Symbol, value: i64) {
-        self.0[symbol.number as usize] = Some(value);
+        (self.values[symbol.number as usize], self.memo) = (Some(value), None);
+    }
+
+    /// The values after so many more `steps`, if each is the same as `before` or one more.
+    pub(crate) fn counted_on(&self, before: &Self, steps: i64) -> Option<Self> {
+        let values = self.values.iter().zip(&before.values).map(|(&now, &before)| match now.zip(before) {
+            _ if now == before => Some(now),
+            Some((now, before)) if before.checked_add(1) == Some(now) => now.checked_add(steps).map(Some),
+            _ => None,
+        });
+        Some(Self { values: values.collect::<Option<_>>()?, memo: None })
+    }
+
+    /// A copy that evaluates each long expression only once, and allocates for that.
+    pub(crate) fn remembering(&self) -> Self {
+        Self { values: self.values.clone(), memo: Some(Arc::default()) }
+    }
+
+    /// The remembered value of `dim`, or else what `evaluate` gives.
+    pub(super) fn recall_or(&self, dim: &Dim, evaluate: impl FnOnce() -> Result<i128>) -> Result<i128> {
+        let Some(memo) = &self.memo else { return evaluate() };
+        let lock = || memo.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = lock().get(dim).copied();
+        known.map_or_else(|| evaluate().inspect(|&value| _ = lock().insert(dim.clone(), value)), Ok)
     }
 
     /// The value of `dim` as the size of an axis.

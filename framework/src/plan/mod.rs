@@ -6,6 +6,7 @@ mod arena;
 mod bind_device;
 mod bind_host;
 mod compile;
+mod fit;
 mod layout;
 mod ops;
 mod pack;
@@ -19,7 +20,8 @@ use saber::device::Device;
 use saber::{Result, Store, ensure};
 
 pub(crate) use bind_device::{DeviceAction, DeviceBinding, DeviceSegment, DeviceStep, Home, best_fit};
-pub(crate) use bind_host::{Action, Binding, BoundStep, HostSegment, Place, Sizing, Written};
+pub(crate) use bind_host::{Binding, BoundStep, HostSegment, Place, Sizing, Written};
+pub(crate) use fit::Action;
 pub(crate) use segment::Key;
 
 use crate::execute::{Recent, Slot, Specialization};

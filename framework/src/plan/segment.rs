@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use saber::{Array, Context, DataType, Result, bail};
 
 use super::Source;
@@ -36,6 +36,8 @@ pub(super) struct Step<K> {
     pub inputs: Vec<Layout>,
     pub output: Layout,
     pub origin: Arc<str>,
+    /// Those that its sizes depend on, once it is in a segment.
+    pub symbols: Vec<Symbol>,
 }
 
 pub(super) enum Task<K> {
@@ -50,6 +52,7 @@ pub(super) enum Table {
 }
 
 /// A condition on sizes that no kernel would notice.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Condition {
     /// That an expression is zero, without which the first shape does not fit the second.
     Fits(Dim, [Vec<Dim>; 2]),
@@ -69,7 +72,7 @@ impl<K> Segment<K> {
     /// Gives the steps their kernels, and a list of only those buffers that they touch.
     pub(super) fn new(
         drafts: Vec<Step<usize>>,
-        checks: Vec<Check>,
+        mut checks: Vec<Check>,
         all_buffers: &[Buffer],
         kernel: impl Fn(usize) -> K,
         has_packed: impl Fn(&K, usize) -> bool,
@@ -77,18 +80,19 @@ impl<K> Segment<K> {
         let (mut steps, mut buffers, mut symbols, mut sources) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         // The new number of each buffer, and whether it is written or listed as a source by now.
         let mut known = HashMap::default();
-        for Step { task, mut inputs, mut output, origin } in drafts {
+        for Step { task, mut inputs, mut output, origin, symbols: mut own } in drafts {
             let task = match task {
                 Task::Table(table) => Task::Table(table),
                 Task::Kernel(number) => Task::Kernel(kernel(number)),
             };
             if let Task::Table(Table::Sizes(elements)) = &task {
-                elements.iter().for_each(|dim| dim.collect_symbols(&mut symbols));
+                elements.iter().for_each(|dim| dim.collect_symbols(&mut own));
             }
             let written = inputs.len();
             for (operand, layout) in inputs.iter_mut().chain([&mut output]).enumerate() {
-                layout.expressions().for_each(|dim| dim.collect_symbols(&mut symbols));
                 let buffer = &all_buffers[layout.buffer];
+                let whole = buffer.dims.iter().filter(|_| operand == written);
+                layout.expressions().chain(whole).for_each(|dim| dim.collect_symbols(&mut own));
                 let (number, is_there) = known.entry(layout.buffer).or_insert_with(|| {
                     buffers.push(buffer.clone());
                     (buffers.len() - 1, false)
@@ -99,8 +103,13 @@ impl<K> Segment<K> {
                 sources.extend(buffer.home.filter(|_| is_read && !*is_there));
                 *is_there |= is_read || operand == written;
             }
-            steps.push(Step { task, inputs, output, origin });
+            symbols.extend(&own);
+            steps.push(Step { task, inputs, output, origin, symbols: own });
         }
+        let mut seen = HashSet::default();
+        checks.retain(|check| seen.insert(check.condition.clone()));
+        symbols.sort_unstable();
+        symbols.dedup();
         let sizes = buffers.iter().flat_map(|buffer| &buffer.dims);
         sizes
             .chain(checks.iter().flat_map(|check| check.condition.expressions()))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::cpu::Job;
+use crate::cpu::{Job, Kernel};
 use crate::{DataType, Geometry, Padding, Primitive, Reduction, Window};
 
 /// A job among those before and after it. Positions count in one list of links.
@@ -15,21 +15,23 @@ pub struct Link {
     pub last_reader: usize,
 }
 
+/// Whether a kernel with a result of this rank is tuned work on a batch of images, each by itself.
+pub fn can_link(kernel: &Kernel, rank: usize) -> bool {
+    let is_local = match &kernel.primitive {
+        Primitive::Conv { .. } => kernel.weights.is_some(),
+        Primitive::Pool { .. } | Primitive::Map(_) => true,
+        Primitive::Reduce { reduction, axes } => !axes.contains(&0) && *reduction != Reduction::Product,
+        _ => false,
+    };
+    let is_tuned = kernel.is_float && matches!(kernel.result_type, DataType::F32 | DataType::U8 | DataType::I8);
+    is_local && is_tuned && rank == 4
+}
+
 impl Link {
-    /// Whether the job is tuned work on a batch of images, each by itself.
+    /// Whether the job can be in a chain, which an empty one cannot.
     pub(super) fn is_per_image(&self) -> bool {
         let Job { kernel, operands, result } = &self.job;
-        let is_local = match &kernel.primitive {
-            Primitive::Conv { .. } => kernel.weights.is_some(),
-            Primitive::Pool { .. } | Primitive::Map(_) => true,
-            Primitive::Reduce { reduction, axes } => !axes.contains(&0) && *reduction != Reduction::Product,
-            _ => false,
-        };
-        let is_tuned = kernel.is_float && matches!(kernel.result_type, DataType::F32 | DataType::U8 | DataType::I8);
-        is_local
-            && is_tuned
-            && result.rank() == 4
-            && operands.iter().chain([result]).all(|geometry| geometry.count() > 0)
+        can_link(kernel, result.rank()) && operands.iter().chain([result]).all(|geometry| geometry.count() > 0)
     }
 
     /// The position in a chain from `first` on of the link that gives an operand.

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use cost::{Plan, plan};
-pub use link::Link;
+pub use link::{Link, can_link};
 
 use super::problem::{Memory, OwnScratch, Routine, Split};
 use super::rows::memory_order;

@@ -38,6 +38,14 @@ impl Side {
         Ok(Self { heads, stride: rows.strides[matrix], length: rows.shape[matrix + 1] })
     }
 
+    /// Prefetches a row of the matrix at `start`.
+    #[inline(always)]
+    fn fetch<S: Lanes>(&self, simd: S, start: *const f32, row: usize) {
+        for at in (0..self.length).step_by(MOST_LANES) {
+            simd.prefetch(start.wrapping_offset(row as isize * self.stride).wrapping_add(at).cast());
+        }
+    }
+
     /// How many heads in a row share their matrix.
     fn sharers(&self, heads: usize) -> usize {
         if self.heads.stride() == 0 { self.heads.locate(0).1.min(heads) } else { 1 }
@@ -136,35 +144,31 @@ impl Decoding {
     unsafe fn weigh(&self, memory: &Memory<'_>, unit: usize, scores: *mut f32) {
         let ((queries, part, keys), (next_queries, _, next_keys)) = (self.unit(unit), self.unit(unit + 1));
         let ([depth, width], count) = ([0, 1].map(|side| self.sides[side].length), keys.len());
-        let [key_stride, value_stride] = [0, 1].map(|side| self.sides[side].stride);
+        let next = [0, 1].map(|side| self.row(memory, side, next_queries.start, next_keys.start));
         // SAFETY: the queries and the keys lie inside the operands, and the scratch has room for their scores.
         unsafe {
             dispatch!(self.isa, simd => for (i, query) in queries.clone().enumerate() {
                 let left = memory.floats(0).offset(self.queries.position(query));
-                let [mut key, mut value] = [0, 1].map(|side| self.row(memory, side, query, keys.start));
-                for k in 0..count {
-                    fetch_share(simd, value, width, [i, queries.len()]);
-                    let mut sum = simd.splat(0.0);
-                    for_each_vector!(simd.lanes(), depth, |at, lanes| {
-                        sum = simd.load_first(left.add(at), lanes).mul_add(simd.load_first(key.add(at), lanes), sum)
-                    });
-                    *scores.add(i * PART + k) = sum.reduce_sum();
-                    (key, value) = (key.wrapping_offset(key_stride), value.wrapping_offset(value_stride));
+                let (first, stride) = (self.row(memory, 0, query, keys.start), self.sides[0].stride);
+                for key in (0..count).step_by(simd.lanes()) {
+                    // The queries take turns in fetching the rows of the next unit.
+                    for row in (key + i..key + simd.lanes()).step_by(queries.len()) {
+                        self.sides[0].fetch(simd, next[0], row);
+                        self.sides[1].fetch(simd, next[1], row);
+                    }
+                    let rows = (first.offset(key as isize * stride), stride);
+                    simd.store(scores.add(i * PART + key), dots(simd, (left, depth), rows, count - key));
                 }
             });
             self.scores.finish(memory, (scores, PART), queries.clone(), keys.clone());
-            let next = self.row(memory, 0, next_queries.start, next_keys.start);
             dispatch!(self.isa, simd => for (i, query) in queries.clone().enumerate() {
                 let (weights, to) = (scores.add(i * PART), self.partial(memory, query, part));
                 let largest = peak(simd, weights, count);
                 *to.add(width) = largest;
                 // A part that is wholly masked weighs nothing.
                 *to.add(width + 1) = exponentials_below(simd, (weights, weights), count, largest.max(f32::MIN));
-                let values = (self.row(memory, 1, query, keys.start), value_stride);
-                mix(simd, values, count, (to, width), #[inline(always)] |k| {
-                    fetch_share(simd, next.wrapping_offset(k as isize * key_stride), depth, [i, queries.len()]);
-                    *weights.add(k)
-                });
+                let values = (self.row(memory, 1, query, keys.start), self.sides[1].stride);
+                mix(simd, values, count, (to, width), #[inline(always)] |key| *weights.add(key));
             });
         }
     }
@@ -199,14 +203,31 @@ impl Decoding {
     }
 }
 
-/// Prefetches one of several `shares` of the cache lines of a row.
+/// In each lane, the product of `left` with one of `count` rows. The last row fills the lanes beyond.
 #[inline(always)]
-fn fetch_share<S: Lanes>(simd: S, row: *const f32, length: usize, [share, shares]: [usize; 2]) {
-    let mut at = share * MOST_LANES;
-    while at < length {
-        simd.prefetch(row.wrapping_add(at).cast());
-        at += shares * MOST_LANES;
+unsafe fn dots<S: Lanes>(
+    simd: S,
+    (left, depth): (*const f32, usize),
+    (rows, stride): (*const f32, isize),
+    count: usize,
+) -> Vector<S> {
+    let mut sums = [simd.splat(0.0); MOST_LANES];
+    // SAFETY: the caller's promise.
+    for_each_vector!(S::LANES, depth, |at, lanes| unsafe {
+        let (left, mut row) = (simd.load_first(left.add(at), lanes), rows.add(at));
+        for (i, sum) in sums[..S::LANES].iter_mut().enumerate() {
+            *sum = left.mul_add(simd.load_first(row, lanes), *sum);
+            row = row.offset(if i + 1 < count { stride } else { 0 });
+        }
+    });
+    // Each round halves the vectors, and the lanes that each row has in them.
+    for round in 1..=S::LANES.ilog2() {
+        for i in 0..S::LANES >> round {
+            let (low, high) = sums[i].interleave(sums[i + (S::LANES >> round)]);
+            sums[i] = low + high;
+        }
     }
+    sums[0]
 }
 
 /// Writes the weighted sum of `count` rows of `width`.
