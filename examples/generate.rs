@@ -6,7 +6,7 @@
 //! ```
 //!
 //! `benches/yardstick/yardstick models smollm2` exports the same model from its PyTorch weights. Pack either with
-//! `anakin pack --precision int4` for three times the speed.
+//! `anakin pack --precision int4` for more speed.
 
 use std::io::{self, Write};
 use std::{path::PathBuf, process::ExitCode, time::Instant};

@@ -39,6 +39,10 @@ pub use tensor::*;
 pub use worker::{Pending, Worker};
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/tensors.md")]
 struct TensorManual;
 

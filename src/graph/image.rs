@@ -45,25 +45,33 @@ impl Document {
         };
 
         let inner = |part: &str| format!("{name}.anakin.{part}");
-        let shape: &[usize] = if is_planar { &[mean.len(), 1, 1] } else { &[mean.len()] };
+        let shape = &[mean.len()];
         let factors = Array::from_numbers(dtype, shape, std.iter().map(|&std| 1.0 / (255.0 * f64::from(std))))?;
         let shifts = Array::from_numbers(dtype, shape, mean.iter().zip(std).map(|(mean, std)| -mean / std))?;
         let order = if is_planar { vec![0_i64, 3, 1, 2] } else { vec![0, 1, 2, 3] };
-        let node = |operator: &str, inputs: &[&String], output: &str, attribute: Option<(&str, Attribute)>| Node {
+        let node = |operator: &str, inputs: &[&str], output: &str, attribute: Option<(&str, Attribute)>| Node {
             operator: operator.to_owned(),
-            inputs: inputs.iter().copied().cloned().collect(),
+            inputs: inputs.iter().map(|&input| if input == "pixels" { name.clone() } else { inner(input) }).collect(),
             outputs: vec![inner(output)],
             attributes: attribute.map(|(name, value)| (name.to_owned(), value)).into_iter().collect(),
             ..Node::default()
         };
         let graph = &mut self.model.graph;
         rename_reads(graph, name, &inner("normalized"));
-        graph.initializers.extend([(inner("factors"), factors.into()), (inner("shifts"), shifts.into())]);
+        let constants = [("factors", factors), ("shifts", shifts), ("axis", Array::vector(vec![2_i64]))];
+        graph.initializers.extend(constants.map(|(part, array)| (inner(part), array.into())));
+        // The arithmetic is on whole lines, as a few channels would not fill a vector.
         graph.nodes.extend([
-            node("Transpose", &[name], "ordered", Some(("perm", order.into()))),
-            node("CastLike", &[&inner("ordered"), &inner("factors")], "floats", None),
-            node("Mul", &[&inner("floats"), &inner("factors")], "scaled", None),
-            node("Add", &[&inner("scaled"), &inner("shifts")], "normalized", None),
+            node("Shape", &["pixels"], "shape", None),
+            node("Gather", &["shape", "axis"], "width", None),
+            node("Tile", &["factors", "width"], "line_factors", None),
+            node("Tile", &["shifts", "width"], "line_shifts", None),
+            node("Flatten", &["pixels"], "lines", Some(("axis", 2.into()))),
+            node("CastLike", &["lines", "factors"], "floats", None),
+            node("Mul", &["floats", "line_factors"], "scaled", None),
+            node("Add", &["scaled", "line_shifts"], "shifted", None),
+            node("Reshape", &["shifted", "shape"], "image", None),
+            node("Transpose", &["image"], "normalized", Some(("perm", order.into()))),
         ]);
         let ports = graph.inputs.iter_mut().filter(|port| port.name == *name).map(|port| &mut port.declared);
         ports.chain(self.loosened.get_mut(name)).for_each(|declared| *declared = as_pixels(declared));
