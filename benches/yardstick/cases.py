@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 HOME = Path(os.environ.get("YARDSTICK_HOME", Path.home() / ".cache/yardstick"))
 CASES = HOME / "cases"
 
+# Inputs and outputs: their values by label, and what they are declared as.
+type DataSets = dict[str, tuple[list, list]]
+type Ports = tuple[Sequence[onnx.ValueInfoProto], Sequence[onnx.ValueInfoProto]]
+
 
 @dataclass
 class Case:
@@ -25,6 +30,7 @@ class Case:
     folder: Path
     labels: list[str]
     tolerance: dict[str, float]
+    model_file: str = "model.onnx"
 
     @property
     def name(self) -> str:
@@ -32,7 +38,7 @@ class Case:
 
     @property
     def model(self) -> Path:
-        return self.folder / "model.onnx"
+        return self.folder / self.model_file
 
     def files(self, label: str, side: str) -> list[Path]:
         """The "input" or "output" files of one data set, in the graph's order."""
@@ -79,16 +85,27 @@ def encode(value: object, info: onnx.ValueInfoProto) -> bytes:
     return numpy_helper.from_array(np.asarray(value), info.name).SerializeToString()
 
 
-def finish(folder: Path, data_sets: dict[str, tuple[list, list]], **tolerance: float) -> None:
-    """Writes the data sets beside folder/model.onnx; case.json comes last and marks it whole."""
-    graph = onnx.load(folder / "model.onnx", load_external_data=False).graph
-    for number, (inputs, outputs) in enumerate(data_sets.values()):
+def write_data(folder: Path, data_sets: DataSets, ports: Ports, **description: object) -> None:
+    """case.json comes last and marks the case whole."""
+    for number, sides in enumerate(data_sets.values()):
         data_set = folder / f"test_data_set_{number}"
         data_set.mkdir()
-        for side, values, infos in ("input", inputs, fed_inputs(graph)), ("output", outputs, graph.output):
+        for side, values, infos in zip(("input", "output"), sides, ports):
             for i, (value, info) in enumerate(zip(values, infos)):
                 (data_set / f"{side}_{i}.pb").write_bytes(encode(value, info))
-    (folder / "case.json").write_text(json.dumps({"labels": list(data_sets), "tolerance": tolerance}))
+    (folder / "case.json").write_text(json.dumps({"labels": list(data_sets), **description}))
+
+
+def finish(folder: Path, data_sets: DataSets, **tolerance: float) -> None:
+    """Writes the data sets beside folder/model.onnx."""
+    graph = onnx.load(folder / "model.onnx", load_external_data=False).graph
+    write_data(folder, data_sets, (fed_inputs(graph), graph.output), tolerance=tolerance)
+
+
+def finish_import(model: Path, data_sets: DataSets, inputs: list[str], outputs: list[str]) -> None:
+    """Writes the data sets beside another framework's model."""
+    ports = [onnx.ValueInfoProto(name=n) for n in inputs], [onnx.ValueInfoProto(name=n) for n in outputs]
+    write_data(model.parent, data_sets, ports, tolerance={"rel_l2": 1e-4}, model_file=model.name)
 
 
 def oracle(model: Path) -> "InferenceSession":

@@ -21,6 +21,12 @@ class Mismatch(Exception):
     pass
 
 
+def declared_outputs(case: cases.Case) -> list[onnx.ValueInfoProto]:
+    if case.model.suffix == ".onnx":
+        return list(onnx.load(case.model, load_external_data=False).graph.output)
+    return [onnx.ValueInfoProto(name=onnx.load_tensor(file).name) for file in case.files(case.labels[0], "output")]
+
+
 def decode(file: Path, info: onnx.ValueInfoProto) -> Value:
     message, convert = {
         "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
@@ -70,7 +76,7 @@ def call(command: list[str]) -> None:
 
 
 def check(options: argparse.Namespace, case: cases.Case, scratch: Path, *flags: str) -> None:
-    infos = onnx.load(case.model, load_external_data=False).graph.output
+    infos = declared_outputs(case)
     tolerance = {"rel_l2": options.rel_l2} if options.rel_l2 else case.tolerance
     model = scratch / "saved.anakin" if options.saved else case.model
     if options.saved:

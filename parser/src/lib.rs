@@ -5,6 +5,8 @@
 #[cfg(target_endian = "big")]
 compile_error!("files are read straight into arrays, which needs a little-endian target");
 
+#[cfg(feature = "import")]
+mod import;
 mod load;
 mod model;
 mod onnx;

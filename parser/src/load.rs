@@ -4,7 +4,9 @@ use std::path::Path;
 
 use saber::{Context, Result, ensure};
 
-use crate::onnx::{self, External};
+#[cfg(feature = "import")]
+use crate::import::read as import;
+use crate::onnx::External;
 use crate::storage::Store;
 use crate::{Bytes, Model, saved};
 
@@ -13,14 +15,18 @@ pub type Resolver<'a> = dyn Fn(&str) -> std::io::Result<Bytes> + 'a;
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
-/// Reads an ONNX or saved model. Its large weights stay in their files, which it holds open.
+/// Reads an ONNX, Caffe, Paddle or saved model. Its large weights stay in their files, which it holds open.
 pub fn load(path: &Path) -> Result<Model> {
+    // TensorFlow's models are folders.
+    let inner = path.join("saved_model.pb");
+    let path = if inner.is_file() { &inner } else { path };
     Store::open(path).and_then(|store| read(store, External::Beside(path))).within(|| path.display())
 }
 
-/// Reads an ONNX or saved model from bytes of any alignment, which its large weights keep sharing.
+/// Reads such a model from bytes of any alignment, which its large weights keep sharing.
 ///
-/// No file is read: external data comes from `resolver`, and is an error without one.
+/// No file is read: external data comes from `resolver`, and is an error without one. A Caffe model asks it for
+/// `model.prototxt`, and a Paddle program for `model.pdiparams`.
 pub fn load_bytes(bytes: Bytes, resolver: Option<&Resolver<'_>>) -> Result<Model> {
     read(Store::Memory(bytes), resolver.map_or(External::Unavailable, External::Resolved))
 }
@@ -36,18 +42,13 @@ fn read(store: Store, external: External) -> Result<Model> {
     if saved::recognizes(&start) {
         return saved::read(store);
     }
-    ensure!(
-        cfg!(feature = "import"),
+    import(store, external)
+}
+
+#[cfg(not(feature = "import"))]
+fn import(_: Store, _: External) -> Result<Model> {
+    saber::bail!(
         Unsupported,
         "this is not a saved model, and the build lacks the feature `import`; convert it with `anakin pack`"
-    );
-    // Baidu's format has no magic number, so only its name can give it away.
-    let named_as_baidus =
-        matches!(external, External::Beside(path) if path.to_string_lossy().to_lowercase().ends_with(".anakin.bin"));
-    ensure!(
-        !named_as_baidus || onnx::recognizes(&start),
-        Unsupported,
-        "Baidu's .anakin.bin is another format than this engine's .anakin; export the original model to ONNX"
-    );
-    onnx::read(store, onnx::recognizes(&start), external)
+    )
 }

@@ -5,7 +5,7 @@ use saber::{DataType, MAX_RANK, Result, bail, ensure, error};
 use super::proto::{ContainerTypeProto, DimensionProto, ShapeProto, TensorTypeProto, TypeProto};
 use crate::{Declared, Size};
 
-pub(super) fn code(dtype: DataType) -> i32 {
+pub(crate) fn code(dtype: DataType) -> i32 {
     match dtype {
         DataType::F32 => 1,
         DataType::U8 => 2,

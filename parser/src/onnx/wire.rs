@@ -10,8 +10,6 @@ use saber::{Error, Result, error};
 use super::proto::TensorFields;
 use crate::storage::Store;
 
-const RAW_DATA_TAG: u32 = 9;
-
 /// A longer window needs fewer reads for the nodes, but reads further into each weight that is stepped over.
 const WINDOW: usize = 8 << 10;
 
@@ -77,21 +75,48 @@ impl Buf for Cursor<'_> {
     }
 }
 
-/// Where a tensor's `raw_data` lies. A decoder knows only how much input is left, so it counts from the end.
+/// Where a tensor's raw bytes lie. A decoder knows only how much input is left, so it counts from the end.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RawSpan {
     pub before_end: u64,
     pub len: u64,
 }
 
-/// A tensor that notes the place of its `raw_data` in decoding, instead of copying it.
+impl RawSpan {
+    /// Steps over the bytes of a field, and notes where they lie.
+    fn skip(wire_type: WireType, input: &mut impl Buf, context: DecodeContext) -> Result<Self, DecodeError> {
+        check_wire_type(WireType::LengthDelimited, wire_type)?;
+        let len = decode_varint(input)?;
+        let before_end = input.remaining() as u64;
+        if len > before_end {
+            // `prost` has no public constructor for its errors, so it is made to run out of input itself.
+            skip_field(WireType::SixtyFourBit, 1, &mut [].as_slice(), context)?;
+        }
+        input.advance(len as usize);
+        Ok(Self { before_end, len })
+    }
+}
+
+/// The fields of a tensor's message, but for those that hold its elements as bytes.
+pub(crate) trait Header: Message + Default {
+    /// The fields that are left out.
+    const RAW_TAGS: &[u32];
+}
+
+impl Header for TensorFields {
+    const RAW_TAGS: &[u32] = &[9];
+}
+
+pub(crate) type TensorProto = Lazy<TensorFields>;
+
+/// A tensor that notes the place of its raw bytes in decoding, instead of copying them.
 #[derive(Debug, Default)]
-pub(crate) struct TensorProto {
-    pub fields: TensorFields,
+pub(crate) struct Lazy<H> {
+    pub fields: H,
     pub raw: Option<RawSpan>,
 }
 
-impl Message for TensorProto {
+impl<H: Header> Message for Lazy<H> {
     fn merge_field(
         &mut self,
         tag: u32,
@@ -99,18 +124,10 @@ impl Message for TensorProto {
         input: &mut impl Buf,
         context: DecodeContext,
     ) -> Result<(), DecodeError> {
-        if tag != RAW_DATA_TAG {
+        if !H::RAW_TAGS.contains(&tag) {
             return self.fields.merge_field(tag, wire_type, input, context);
         }
-        check_wire_type(WireType::LengthDelimited, wire_type)?;
-        let len = decode_varint(input)?;
-        let before_end = input.remaining() as u64;
-        if len > before_end {
-            // `prost` has no public constructor for its errors, so it is made to run out of input itself.
-            return skip_field(WireType::SixtyFourBit, tag, &mut [].as_slice(), context);
-        }
-        input.advance(len as usize);
-        self.raw = Some(RawSpan { before_end, len });
+        self.raw = Some(RawSpan::skip(wire_type, input, context)?);
         Ok(())
     }
 
