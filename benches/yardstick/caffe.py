@@ -157,13 +157,13 @@ def detector(net: Net, image: str, **output: Any) -> None:
     net.add("DetectionOutput", offsets, net.add("Flatten", scores), priors, detection_output=settings)
 
 
-def case(build: Callable[..., None], variant: str = "", batch: int = 2, **options: Any) -> None:
+def case(build: Callable[..., None], variant: str = "", **options: Any) -> None:
     net, model = Net(), cases.fresh("caffe", build.__name__ + variant) / "model.caffemodel"
     build(net, net.add("Input", tops=["x"], input={"shape": {"dim": [1, 4, 32, 32]}}), **options)
     model.write_bytes(net.caffemodel)
     model.with_suffix(".prototxt").write_text(net.prototxt)
     data_sets = {}
-    for shape in (1, 4, 32, 32), (batch, 4, 27, 38):
+    for shape in (1, 4, 32, 32), (2, 4, 27, 38):
         peer, x = cv2.dnn.readNetFromCaffe(str(model.with_suffix(".prototxt")), str(model)), real(*shape)
         peer.enableFusion(False)
         peer.enableWinograd(False)
@@ -176,6 +176,6 @@ if __name__ == "__main__":
     for family in classifier, segmenter, pools, elementwise, norms, movement, detector:
         case(family)
     case(detector, "_full", keep_top_k=15, confidence_threshold=0.01)
-    case(detector, "_sparse", keep_top_k=100, confidence_threshold=0.5)
+    case(detector, "_sparse", keep_top_k=100, confidence_threshold=0.7)
     case(detector, "_empty", keep_top_k=10, confidence_threshold=1.0)
     case(detector, "_corners", keep_top_k=15, confidence_threshold=0.01, code_type="CORNER", clip=True)

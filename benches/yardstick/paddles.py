@@ -5,6 +5,7 @@ Under Paddle 2 the suite is paddle2, of .pdmodel files; under Paddle 3 it is pad
 
 import importlib
 import importlib.util
+import itertools
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -40,13 +41,25 @@ def classifier(name: str) -> nn.Layer:
     assert package and package.origin
     sys.path.append(str(Path(package.origin).parent))
     importlib.import_module("ppcls.utils.logger").init_logger()
-    return getattr(importlib.import_module("ppcls.arch.backbone"), name)(class_num=10)
+    return getattr(importlib.import_module("ppcls.arch.backbone"), name)(pretrained=False, class_num=10)
+
+
+def quantized(weights: str, linear: bool) -> nn.Layer:
+    net = nn.Sequential(nn.Conv2D(4, 6, 3), nn.ReLU(), nn.AdaptiveAvgPool2D(2), nn.Flatten(), nn.Linear(24, 5))
+    quantizer = paddle.quantization.ImperativeQuantAware(weight_quantize_type=weights, onnx_format=linear)
+    quantizer.quantize(net)
+    net(paddle.to_tensor(uniform((4, 4, 8, 8))))
+    net.save_with = quantizer.save_quantized_model
+    return net
 
 
 def nets() -> dict[str, tuple[Callable[[], nn.Layer], Shapes]]:
     images: Shapes = [(2, 4, 9, 11), (1, 4, 12, 10)]
     found: dict[str, tuple[Callable[[], nn.Layer], Shapes]] = {"layers": (paddle_operators.Layers, images)}
     found |= {f.__name__: (partial(paddle_operators.Stateless, f), images) for f in paddle_operators.FORMULAS}
+    if VERSION == "2":
+        for weights, linear in itertools.product(["abs_max", "channel_wise_abs_max"], [False, True]):
+            found[f"slim_{weights}{'_linear' * linear}"] = partial(quantized, weights, linear), images
     found["ocr_detector"] = paddle_nets.Detector, [(1, 3, 64, 96), (2, 3, 32, 48)]
     for neck in "svtr", "lstm", "gru", "rnn":
         found[f"ocr_{neck}"] = partial(paddle_nets.Recognizer, neck), [(1, 3, 48, 80), (3, 3, 48, 52)]
@@ -82,7 +95,8 @@ def export(name: str, make: Callable[[], nn.Layer], shapes: Shapes) -> None:
     net, stem = make(), cases.fresh(f"paddle{VERSION}", name) / "model"
     settle(net, shapes[0])
     declared = [None] + [sizes[0] if len(set(sizes)) == 1 else None for sizes in list(zip(*shapes))[1:]]
-    paddle.jit.save(net, str(stem), [paddle.static.InputSpec(declared, "float32", "x")])
+    save = getattr(net, "save_with", paddle.jit.save)
+    save(net, str(stem), input_spec=[paddle.static.InputSpec(declared, "float32", "x")])
     model = stem.with_suffix(".pdmodel" if VERSION == "2" else ".json")
     config = inference.Config(str(model), str(stem.with_suffix(".pdiparams")))
     config.switch_ir_optim(False)
@@ -101,7 +115,7 @@ def export(name: str, make: Callable[[], nn.Layer], shapes: Shapes) -> None:
 
 if __name__ == "__main__":
     known = nets()
-    for chosen in sys.argv[1:] or known:
+    for chosen in [name for name in known if name in sys.argv or len(sys.argv) == 1]:
         # Several nets give their parameters the same names.
         with paddle.utils.unique_name.guard():
             export(chosen, *known[chosen])

@@ -120,6 +120,10 @@ impl Value {
         call("Clip", [self, &self.scalar(low), &self.scalar(high)])
     }
 
+    pub fn round_away_from_zero(&self) -> Self {
+        (self.apply("Abs") + 0.5).apply("Floor") * self.apply("Sign")
+    }
+
     pub fn pow(&self, exponent: f64) -> Self {
         call("Pow", [self, &self.scalar(exponent)])
     }

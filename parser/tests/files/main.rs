@@ -1,6 +1,7 @@
 //! Reads and writes files that the tests build themselves.
 
 mod external;
+mod message;
 #[cfg(feature = "numpy")]
 mod numpy;
 mod onnx;

@@ -1,49 +1,14 @@
 //! Builds ONNX files field by field, independently of the crate's own messages.
 
 use anakin_parser::{Model, load_bytes};
-use prost::encoding::encode_varint;
 use saber::Result;
 
-#[derive(Clone, Default)]
-pub struct Message(pub Vec<u8>);
+pub use crate::message::{Message, field};
 
 impl Message {
-    pub fn int(mut self, tag: u64, value: i64) -> Self {
-        encode_varint(tag << 3, &mut self.0);
-        encode_varint(value as u64, &mut self.0);
-        self
-    }
-
-    pub fn ints(self, tag: u64, values: &[i64]) -> Self {
-        values.iter().fold(self, |message, &value| message.int(tag, value))
-    }
-
-    /// Starts a field whose `len` bytes are yet to follow.
-    pub fn open(mut self, tag: u64, len: u64) -> Self {
-        encode_varint(tag << 3 | 2, &mut self.0);
-        encode_varint(len, &mut self.0);
-        self
-    }
-
-    pub fn with(self, tag: u64, bytes: impl AsRef<[u8]>) -> Self {
-        let mut message = self.open(tag, bytes.as_ref().len() as u64);
-        message.0.extend(bytes.as_ref());
-        message
-    }
-
     pub fn load(self) -> Result<Model> {
         load_bytes(self.0.into(), None)
     }
-}
-
-impl AsRef<[u8]> for Message {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-pub fn field(tag: u64, bytes: impl AsRef<[u8]>) -> Message {
-    Message::default().with(tag, bytes)
 }
 
 pub fn tensor(data_type: i64, dims: &[i64]) -> Message {

@@ -46,14 +46,15 @@ impl Records<'_> {
         let len = self.integer(4)?;
         let start = self.skip(len)?;
         let found = wire::decode::<TensorProto>(self.store, start..self.offset)?.into_variable()?;
-        let is_single = |sizes: &[i64]| matches!(sizes, [] | [1]);
+        // States of training, such as that of dropout, are declared with no sizes or with open ones.
+        let is_open = declared.iter().all(|&size| size <= 1);
         ensure!(
-            found.sizes == declared || is_single(&found.sizes) && is_single(declared),
+            found.sizes == declared || is_open,
             Format,
             "it has the shape {:?}, not {declared:?}: the file belongs to another program",
             found.sizes
         );
-        let (dtype, shape) = (found.dtype()?, checked_shape(declared)?);
+        let (dtype, shape) = (found.dtype()?, checked_shape(&found.sizes)?);
         let weight = Stored { store: self.store.clone(), offset: self.offset, encoding: dtype }
             .into_weight(dtype, &shape, None)?;
         self.skip(dtype.bytes_of(&shape) as u64)?;

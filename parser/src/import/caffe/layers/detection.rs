@@ -86,41 +86,42 @@ fn decode(layer: &Layer, settings: &Settings) -> Result<Value> {
     Ok(if settings.get_or("clip", false)? { boxes.clamp(0.0, 1.0) } else { boxes })
 }
 
-/// Drops all but the best `count` scores along the last axis. A negative count keeps all.
-fn best(scores: Value, count: i64) -> Value {
-    if count < 0 {
-        return scores;
-    }
-    let top = call("TopK", [&scores, &call("Min", [&ints([count]), &scores.size(-1)])]).outputs(2);
-    call("ScatterElements", [&scores.scalar(DROPPED).expand(&scores.shape()), &top[1], &top[0]]).with("axis", -1)
+/// The best `count` scores along the last axis, and their positions. A negative count takes all.
+fn best(scores: &Value, count: i64) -> Vec<Value> {
+    let all = scores.size(-1);
+    call("TopK", [scores, &if count < 0 { all } else { call("Min", [&ints([count]), &all]) }]).outputs(2)
 }
 
-/// `[1, 1, detections, 7]`: the image, class, score and box of each, by image, class and falling score.
-fn detection_output(layer: &mut Layer) -> Result<Value> {
-    let settings = layer.settings("detection_output")?;
-    let (suppression, classes) = (settings.group("nms_param")?, settings.get("num_classes")?);
-    ensure!(settings.get_or("share_location", true)?, Unsupported, "a box for each class is not supported");
+/// `[detections, 3]`: the image, class and prior of each box that overlaps no better one of its class.
+fn suppress(boxes: &Value, scores: &Value, settings: &Settings) -> Result<Value> {
+    let (suppression, dropped) = (settings.group("nms_param")?, scores.scalar(DROPPED));
     ensure!(suppression.get_or("eta", 1.0)? == 1.0, Unsupported, "an eta other than 1 is not supported");
-    let (boxes, scores) = (decode(layer, &settings)?, layer.input(1)?.reshape([0, -1, classes]).transpose([0, 2, 1]));
-    let dropped = scores.scalar(DROPPED);
-
-    let is_background = call("Equal", [&iota(&int(classes)), &int(settings.get_or("background_label_id", 0)?)]);
-    let candidates = call("Where", [&is_background.with_trailing_axes(1), &dropped, &scores]);
-    let candidates = best(candidates, suppression.get_or("top_k", -1)?);
+    let is_background = call("Equal", [&iota(&scores.size(1)), &int(settings.get_or("background_label_id", 0)?)]);
+    let top = best(scores, suppression.get_or("top_k", -1)?);
+    let contenders = call("Where", [&is_background.with_trailing_axes(1), &dropped, &top[0]]);
+    let scores = call("ScatterElements", [&dropped.expand(&scores.shape()), &top[1], &contenders]).with("axis", -1);
     let overlap = Array::scalar(suppression.get_or("nms_threshold", 0.3_f32)?).into();
     let least = Array::scalar(settings.get_or("confidence_threshold", f32::MIN)?).into();
-    let found = call("NonMaxSuppression", [&boxes, &candidates, &int(i64::MAX), &overlap, &least]);
+    Ok(call("NonMaxSuppression", [boxes, &scores, &int(i64::MAX), &overlap, &least]))
+}
 
-    let (scores, boxes) =
-        (call("GatherND", [&scores, &found]), call("GatherND", [&boxes, &found.gather(&ints([0, 2]), 1)]));
+/// `[1, 1, rows, 7]`: the image, class, score and box of each detection, by image and falling score, and then zeros.
+fn detection_output(layer: &mut Layer) -> Result<Value> {
+    let settings = layer.settings("detection_output")?;
+    ensure!(settings.get_or("share_location", true)?, Unsupported, "a box for each class is not supported");
+    let boxes = decode(layer, &settings)?;
+    let scores = layer.input(1)?.reshape([0, -1, settings.get("num_classes")?]).transpose([0, 2, 1]);
+    let found = suppress(&boxes, &scores, &settings)?;
+    let (scores, boxes) = (call("GatherND", [&scores, &found]), call("GatherND", [&boxes, &found.gather(&ints([0, 2]), 1)]));
     let rows = concat([&found.slice(1, 0, 2).cast(DataType::F32), &scores.with_trailing_axes(1), &boxes], 1);
-    let images = layer.x()?.size(0);
+
+    let (images, most, dropped) = (layer.x()?.size(0), settings.get_or("keep_top_k", -1)?, scores.scalar(DROPPED));
     let belongs = call("Equal", [&iota(&images).with_trailing_axes(1), &found.gather(&int(0), 1)]);
-    let most = settings.get_or("keep_top_k", -1)?;
-    let kept = best(call("Where", [&belongs, &scores, &dropped]), most).reduce("ReduceMax", [0], false);
-    let rows = call("Compress", [&rows, &call("Greater", [&kept, &dropped])]).with("axis", 0);
-    layer.top_rank = 4;
+    let top = best(&call("Where", [&belongs, &scores, &dropped]), most);
+    let rows = rows.gather(&call("Compress", [&top[1], &call("Greater", [&top[0], &dropped]).reshape([-1])]), 0);
+
     let length = if most < 0 { call("Max", [&rows.size(0), &ints([1])]) } else { images * ints([most]) };
     let spare = concat([&ints([0, 0]), &(length - rows.size(0)), &ints([0])], 0);
+    layer.top_rank = 4;
     Ok(call("Pad", [&rows, &spare]).unsqueeze([0, 1]))
 }

@@ -99,7 +99,7 @@ fn round(op: &mut Operation) -> Result<Value> {
     let x = op.x()?;
     Ok(match op.form {
         Form::Json => x.apply("Round"),
-        Form::Protobuf => (x.apply("Abs") + 0.5).apply("Floor") * x.apply("Sign"),
+        Form::Protobuf => x.round_away_from_zero(),
     })
 }
 

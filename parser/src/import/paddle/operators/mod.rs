@@ -6,6 +6,7 @@ mod creation;
 mod indexing;
 mod movement;
 mod normalization;
+mod quantization;
 mod recurrent;
 mod reductions;
 mod resampling;
@@ -24,6 +25,7 @@ pub(super) fn table() -> Table {
         indexing::register,
         movement::register,
         normalization::register,
+        quantization::register,
         recurrent::register,
         reductions::register,
         resampling::register,
