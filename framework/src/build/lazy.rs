@@ -52,7 +52,8 @@ impl Source for Fold {
         match &self.op {
             Op::Transpose(order) => order.iter().position(|&old| old == axis),
             Op::Reshape(_) => {
-                let is_same = |new: usize| shape[..new].iter().product::<usize>() == sizes[..axis].iter().product::<usize>();
+                let is_same =
+                    |new: usize| shape[..new].iter().product::<usize>() == sizes[..axis].iter().product::<usize>();
                 (0..shape.len()).find(|&new| shape[new] == sizes[axis] && is_same(new))
             }
             Op::Slice(spans) => {

@@ -112,7 +112,8 @@ fn detection_output(layer: &mut Layer) -> Result<Value> {
     let boxes = decode(layer, &settings)?;
     let scores = layer.input(1)?.reshape([0, -1, settings.get("num_classes")?]).transpose([0, 2, 1]);
     let found = suppress(&boxes, &scores, &settings)?;
-    let (scores, boxes) = (call("GatherND", [&scores, &found]), call("GatherND", [&boxes, &found.gather(&ints([0, 2]), 1)]));
+    let (scores, boxes) =
+        (call("GatherND", [&scores, &found]), call("GatherND", [&boxes, &found.gather(&ints([0, 2]), 1)]));
     let rows = concat([&found.slice(1, 0, 2).cast(DataType::F32), &scores.with_trailing_axes(1), &boxes], 1);
 
     let (images, most, dropped) = (layer.x()?.size(0), settings.get_or("keep_top_k", -1)?, scores.scalar(DROPPED));
