@@ -47,7 +47,7 @@ fn every_element_type_is_stored_reordered_and_written() -> Result<()> {
 fn a_new_tensor_is_empty_and_a_scalar_is_not() -> Result<()> {
     assert_eq!(Tensor::<Cpu>::new().shape(), [0; 4]);
     assert_eq!(Tensor::<Cpu, f32, NCHW_C4>::new().to_layout::<NHWC>()?.shape(), [0; 4]);
-    assert_eq!(Dynamic::new().data()?, []);
+    assert!(Dynamic::new().data()?.is_empty());
     assert_eq!(Dynamic::zeroed([])?.data()?, [0]);
     Ok(())
 }

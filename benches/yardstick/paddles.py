@@ -23,14 +23,35 @@ VERSION = paddle.__version__[0]
 RANDOM = np.random.default_rng(0)
 
 # PaddleClas's own definitions: one of each structure. The first take any size.
-CONVOLUTIONAL = """
-    ResNet18_vd MobileNetV1_x0_25 MobileNetV2_x0_25 MobileNetV3_small_x0_35 PPLCNet_x0_25 PPLCNetV2_small PPHGNet_tiny
-    PPHGNetV2_B0 ShuffleNetV2_x0_25 ESNet_x0_25 GhostNet_x0_5 SqueezeNet1_1 EfficientNetB0 ReXNet_1_0
-""".split()
-FIXED = """
-    GoogLeNet MixNet_S ResNeSt50_fast_1s1x64d ConvNeXt_tiny DeiT_tiny_distilled_patch16_224 PVT_V2_B0 LeViT_128S
-    SwinTransformer_tiny_patch4_window7_224 MobileViT_XXS VAN_B0 RedNet26
-""".split()
+CONVOLUTIONAL = [
+    "ResNet18_vd",
+    "MobileNetV1_x0_25",
+    "MobileNetV2_x0_25",
+    "MobileNetV3_small_x0_35",
+    "PPLCNet_x0_25",
+    "PPLCNetV2_small",
+    "PPHGNet_tiny",
+    "PPHGNetV2_B0",
+    "ShuffleNetV2_x0_25",
+    "ESNet_x0_25",
+    "GhostNet_x0_5",
+    "SqueezeNet1_1",
+    "EfficientNetB0",
+    "ReXNet_1_0",
+]
+FIXED = [
+    "GoogLeNet",
+    "MixNet_S",
+    "ResNeSt50_fast_1s1x64d",
+    "ConvNeXt_tiny",
+    "DeiT_tiny_distilled_patch16_224",
+    "PVT_V2_B0",
+    "LeViT_128S",
+    "SwinTransformer_tiny_patch4_window7_224",
+    "MobileViT_XXS",
+    "VAN_B0",
+    "RedNet26",
+]
 
 type Shapes = list[tuple[int, ...]]
 

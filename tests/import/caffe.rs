@@ -215,6 +215,11 @@ fn a_refusal_names_the_layer_and_the_cause() {
 }
 
 #[test]
+fn a_prototxt_needs_a_layer() {
+    assert_says(load(&net("# nothing", &[])), &["the prototxt has no layer"]);
+}
+
+#[test]
 fn older_forms_are_named() {
     assert_says(load(&net("layers { type: RELU }", &[])), &["older form", "upgrade_net_proto_text"]);
     let oldest = field(2, field(1, field(1, "l"))).0;

@@ -29,6 +29,13 @@ fn a_deeply_nested_prototxt_is_refused() {
     crate::assert_says(load(&caffe::net(&"a {".repeat(100_000), &[])), &["prototxt", "damaged"]);
 }
 
+#[test]
+fn the_deepest_formula_fits_the_stack() {
+    let bottoms = "bottom: 'x' ".repeat(511);
+    let layer = format!("layer {{ type: 'Eltwise' {bottoms} top: 'y' eltwise_param {{ operation: PROD }} }}");
+    assert_eq!(load(&caffe::net(&layer, &[])).unwrap().outputs()[0].name, "y");
+}
+
 proptest! {
     #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

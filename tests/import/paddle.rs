@@ -194,6 +194,7 @@ fn a_refusal_names_the_operator_and_the_cause() {
         (on_x("pool2d").word("pooling_type", "max").setting("adaptive", &[1]).setting("ksize", &[2, 2]), "adaptive"),
         (on_x("conv2d_transpose").setting("output_size", &[9, 9]), "output_size"),
         (on_x("set_value").setting("none_axes", &[0]), "adds an axis"),
+        (on_x("roll").setting("axis", &[0; 99]), "has more than"),
         (on_x("round").setting("decimals", &[1]), "decimals"),
         (on_x("p_norm").setting("porder", &[0]), "order 0"),
         (on_x("cast").setting("out_dtype", &[23]), "element type 23"),

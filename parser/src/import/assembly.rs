@@ -11,9 +11,6 @@ use crate::{Declared, Model, Node, Port, Size};
 /// A formula grows deeper with each operand, and is written out by recursion.
 const MOST_OPERANDS: usize = 512;
 
-/// A colour image has no more channels, which tells an input that has them last.
-const MOST_COLOURS: i64 = 4;
-
 pub(super) fn check_operand_count(count: usize) -> Result<()> {
     ensure!(count <= MOST_OPERANDS, Limit, "it has {count} operands, and the limit is {MOST_OPERANDS}");
     Ok(())
@@ -49,12 +46,12 @@ impl Assembly {
     }
 
     /// Adds an input whose batch, height and width are free. The metadata keeps the sizes that the file declares.
-    pub fn input(&mut self, name: &str, dtype: DataType, sizes: &[i64]) -> Result<()> {
+    pub fn input(&mut self, name: &str, dtype: DataType, sizes: &[i64], channels_last: bool) -> Result<()> {
         ensure!(sizes.len() <= MAX_RANK, Limit, "the input {name:?} has more than {MAX_RANK} axes");
         ensure!(self.taken.insert(name.to_owned()), Model, "the input {name:?} is declared twice");
-        let free: &[&str] = match *sizes {
-            [_, second, _, 1..=MOST_COLOURS] if !(1..=MOST_COLOURS).contains(&second) => &["batch", "height", "width"],
-            [_, _, _, _] => &["batch", "", "height", "width"],
+        let free: &[&str] = match sizes.len() {
+            4 if channels_last => &["batch", "height", "width"],
+            4 => &["batch", "", "height", "width"],
             _ => &["batch"],
         };
         let size = |(axis, &size): (usize, &i64)| match (free.get(axis).copied().unwrap_or(""), size.try_into()) {

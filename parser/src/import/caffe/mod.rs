@@ -41,6 +41,7 @@ pub(super) fn read(prototxt: &Store, caffemodel: &Store) -> Result<Model> {
             layers.push(layer);
         }
     }
+    ensure!(!layers.is_empty(), Format, "the prototxt has no layer");
     let mut net = Net {
         assembly: Assembly::new(DOMAIN, &writes),
         table: layers::table(),
@@ -95,7 +96,7 @@ impl Net {
     fn declare(&mut self, inputs: &[String], shapes: Vec<Vec<i64>>) -> Result<()> {
         for (position, input) in inputs.iter().enumerate() {
             let shape = shapes.get(position).or(shapes.first()).map_or(&[-1; 4][..], |shape| shape);
-            self.assembly.input(input, DataType::F32, shape)?;
+            self.assembly.input(input, DataType::F32, shape, false)?;
             self.ranks.insert(input.clone(), shape.len() as i64);
         }
         Ok(())

@@ -47,7 +47,7 @@ pub(super) fn read(form: Form, store: &Store, weights: impl FnOnce() -> Result<S
     let mut assembly = Assembly::new(DOMAIN, program.steps.iter().flat_map(|step| &step.outputs));
     for name in &program.inputs {
         let variable = program.variable(name)?;
-        assembly.input(name, variable.dtype()?, &variable.sizes)?;
+        assembly.input(name, variable.dtype()?, &variable.sizes, variable.has_channels_last())?;
     }
     if !program.parameters.is_empty() {
         for (name, weight) in parameters::read(&weights()?, &program)? {

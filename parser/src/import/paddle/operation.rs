@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use saber::{Array, DataType, Number, Result, ensure, error};
+use saber::{Array, DataType, MAX_RANK, Number, Result, ensure, error};
 
 use super::Form;
 use super::program::{Program, Step, Variable};
@@ -101,14 +101,14 @@ impl Operation {
         })
     }
 
-    /// The numbers of an operand that must not depend on the run.
+    /// An operand of at most one number for each axis, which must not depend on the run.
     pub fn constants<T: FromSetting>(&self, slot: Slot) -> Result<Vec<T>> {
         let mut numbers = Vec::new();
         for value in self.inputs(slot)? {
             let known = value.known().ok_or_else(|| error!(Unsupported, "a computed {} is not supported", slot.1))?;
             numbers.extend(known.numbers().map(|number| T::from_setting(&Setting::Float(number.float()))));
         }
-        check_operand_count(numbers.len())?;
+        ensure!(numbers.len() <= MAX_RANK, Limit, "{} has more than {MAX_RANK} numbers", slot.1);
         numbers.into_iter().collect()
     }
 

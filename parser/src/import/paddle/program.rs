@@ -58,6 +58,11 @@ impl Variable {
         Ok(Self { dtype, sizes })
     }
 
+    /// No layout is declared, but an image has few colours and more rows.
+    pub fn has_channels_last(&self) -> bool {
+        matches!(self.sizes[..], [_, ..0 | 5.., _, 1..=4])
+    }
+
     pub fn dtype(&self) -> Result<DataType> {
         DataType::from_setting(&self.dtype)
     }

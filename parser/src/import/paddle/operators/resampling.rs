@@ -38,7 +38,9 @@ fn target(op: &Operation) -> Result<[Value; 2]> {
         }
     }
     let mut scales = op.constants::<f32>((3, "Scale"))?;
-    scales.extend(op.list::<f32>("scale")?.into_iter().filter(|_| op.declared((3, "Scale")).is_err()));
+    if scales.is_empty() {
+        scales = op.list("scale")?;
+    }
     Ok(match scales[..] {
         [scale] if scale > 0.0 => [floats([scale; 2]), Value::Absent],
         [height, width] if height > 0.0 => [floats([height, width]), Value::Absent],

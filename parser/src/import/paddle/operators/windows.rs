@@ -114,7 +114,7 @@ fn adaptive_mean(x: &Value, height: i64, width: i64) -> Value {
     call("MatMul", [&weights(2, height), &call("MatMul", [x, &weights(3, width).transpose([1, 0])])])
 }
 
-/// Here the padding is in ONNX's order already.
+/// The inverse of [`unfold`]. Both list their padding in ONNX's order.
 fn fold(op: &mut Operation) -> Result<Value> {
     let image = call("Col2Im", [&op.x()?, &ints(op.list("output_sizes")?), &ints(op.list("kernel_sizes")?)]);
     let set = |image: Value, (name, setting)| Ok(image.with(name, op.list::<i64>(setting)?));
