@@ -8,15 +8,13 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
-import { createRequire } from "node:module";
 import { extname, resolve } from "node:path";
+import { launch } from "./chromium.mjs";
 
 const MODEL = "examples/classify/model.onnx";
 const TYPES = { ".html": "text/html", ".js": "text/javascript", ".wasm": "application/wasm" };
-const FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
 
 const [executablePath, command, folder, ...saved] = process.argv.slice(2);
-const { chromium } = createRequire(resolve(folder, "package.json"))("playwright-core");
 
 const server = createServer(({ url }, response) => {
   const path = `.${new URL(url, "http://localhost").pathname}`;
@@ -24,7 +22,7 @@ const server = createServer(({ url }, response) => {
   readFile(path).then((body) => response.writeHead(200, headers).end(body), () => response.writeHead(404).end());
 });
 await once(server.listen(0, "127.0.0.1"), "listening");
-const browser = await chromium.launch({ executablePath, args: FLAGS });
+const browser = await launch(executablePath, folder);
 const page = await browser.newPage({ viewport: { width: 640, height: 560 } });
 
 async function open(model) {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use parser::{Declared, Port, Size};
+use parser::{Declared, Port, Size, show_sizes};
 use saber::{DataType, Datum, Result, bail, ensure, error};
 
 /// One side of a model.
@@ -22,6 +22,12 @@ impl Ports {
         let aliases = (0..list.len()).map(|position| (format!("{side}_{position}"), position));
         let positions = aliases.chain(list.iter().map(|port| port.name.clone()).zip(0..)).collect();
         Self { side, list, positions, constants }
+    }
+
+    /// The name by position, unless the model has that for another port or for this one.
+    #[cfg(feature = "tools")]
+    pub fn alias(&self, position: usize) -> Option<String> {
+        Some(format!("{}_{position}", self.side)).filter(|alias| self.list.iter().all(|port| port.name != *alias))
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -72,13 +78,4 @@ impl Ports {
 /// What an optional holds when it is not empty.
 fn content(declared: &Declared) -> &Declared {
     if let Declared::Optional(content) = declared { content } else { declared }
-}
-
-/// As in `[batch, 3, ?, ?]`.
-pub(crate) fn show_sizes(sizes: &[Size]) -> String {
-    let show = |size: &Size| match size {
-        Size::Fixed(size) => size.to_string(),
-        Size::Free(name) => if name.is_empty() { "?" } else { name }.to_owned(),
-    };
-    format!("[{}]", sizes.iter().map(show).collect::<Vec<_>>().join(", "))
 }

@@ -22,6 +22,8 @@ mod net;
 pub mod operator;
 mod target;
 mod tensor;
+#[cfg(feature = "tools")]
+pub mod tools;
 mod worker;
 
 pub use framework::execute::Interrupt;

@@ -135,6 +135,7 @@ fn nets_that_are_set_up_allocate_nothing() -> Result<()> {
         [(cell()?, [1, WIDTH]), (transformer_block(), [70, WIDTH]), (branches_in_a_loop(), [9, WIDTH])]
     {
         let mut net = in_block(&graph, 1, &[("input_0", &largest)])?;
+        let _clone = net.clone();
         assert_eq!(first_allocations(&mut net, &largest, [1.0, 0.0, 1.0])?, 0, "{largest:?}");
         net.get_in::<f32>("input_0")?.reshape([1, WIDTH])?;
         net.prepare()?;

@@ -26,9 +26,35 @@ fn recurrent() -> Graph<Cpu> {
     sketch.graph
 }
 
+fn attention() -> Graph<Cpu> {
+    let mut sketch = Sketch::default();
+    let x = sketch.input(DataType::F32, &[None, Some(12), None, Some(32)]);
+    let y = sketch.op("Attention", &[&x, &x, &x]);
+    sketch.output(&y);
+    sketch.graph
+}
+
+#[test]
+fn an_empty_batch_and_one_that_is_broadcast_run_in_a_block() -> Result<()> {
+    let mut sketch =
+        Sketch { graph: convolutions(&[None, Some(3), Some(60), Some(60)]), listing: vec![String::new(); 99] };
+    let (images, other) =
+        (sketch.graph.outputs().remove(0).name, sketch.input(DataType::F32, &[None, Some(8), Some(60), Some(60)]));
+    let pooled = sketch.op_with("MaxPool", &[&images], &[("kernel_shape", vec![1_i64, 1].into())]);
+    let y = sketch.op("Add", &[&pooled, &other]);
+    sketch.graph.cut(&[], &[&y])?;
+    let mut net = in_block(&sketch.graph, 2, &[("input_0", &[2, 3, 60, 60]), ("input_1", &[2, 8, 60, 60])])?;
+    for [first, second] in [[0, 0], [1, 2]] {
+        let found = run(&mut net, &[noise(0, &[first, 3, 60, 60]), noise(1, &[second, 8, 60, 60])])?;
+        assert_eq!(found[0].shape(), [second, 8, 60, 60]);
+    }
+    Ok(())
+}
+
 #[test]
 fn every_smaller_size_gives_the_answers_of_another_net_from_the_same_memory() -> Result<()> {
-    let cases: [(_, &[usize], &[usize]); 3] = [
+    let cases: [(_, &[usize], &[usize]); 4] = [
+        (attention(), &[2, 12, 24, 32], &[0, 2]),
         (convolutions(&[None, Some(3), None, None]), &[3, 3, 40, 50], &[0, 2, 3]),
         (convolutions(&[None, Some(3), Some(60), Some(60)]), &[4, 3, 60, 60], &[0]),
         (recurrent(), &[20, 3, 6], &[0, 1]),

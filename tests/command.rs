@@ -236,3 +236,23 @@ fn a_packed_tie_carries_its_state_through_the_iterations() -> Result<()> {
     assert_eq!(folder.exits(0, &format!("{run} --tie-first y=b"))[0], "y: f32 [1, 2] = [50.0, 70.0]\n");
     Ok(())
 }
+
+#[test]
+fn the_tools_report_and_a_dump_is_a_reference() -> Result<()> {
+    let (folder, given) = (Folder::new()?, "--model one.anakin --input a.bin --input b.bin");
+    let json = |line: &str| serde_json::from_str::<serde_json::Value>(&folder.exits(0, line)[0]).unwrap();
+    assert_eq!(json("inspect --model one.anakin --shape a=3x2 --json")["inputs"][0]["shape"][0], 3);
+    assert_eq!(json(&format!("profile {given} --csv p.csv --trace p.json --json"))["kinds"][0]["kind"], "map");
+    assert_eq!(folder.exits(0, &format!("inspect {given} --html page.html --profile"))[0], "");
+    assert!(["p.csv", "p.json", "page.html"].iter().all(|file| folder.read(file).len() > 100));
+
+    assert!(folder.exits(0, &format!("validate {given} --dump right --crc"))[0].contains("  difference\n"));
+    assert_eq!(json(&format!("validate {given} --reference right --json"))["values"][1]["error"], 0.0);
+    let [report, error] = folder.exits(1, &format!("validate {given} --input factor=single.bin --reference right"));
+    assert!(
+        report.contains("1 of 2 values") && report.contains("8.00e-1") && error.contains("\"y\" differs"),
+        "{report}"
+    );
+    assert!(folder.exits(1, &format!("validate {given} --dump right --value z"))[1].contains("no value \"z\""));
+    Ok(())
+}

@@ -245,6 +245,7 @@ fn an_image_input_takes_pixels() -> Result<()> {
         sketch.output(&y);
         assert_refused(sketch.graph.image_input(&x, &mean, &[1.0]), ErrorKind::Shape, "3 means and 1 deviations");
         assert_refused(sketch.graph.image_input(&x, &mean, &[0.0; 3]), ErrorKind::Value, "no deviation 0");
+        assert_refused(sketch.graph.image_input(&x, &[0.0], &[1.0]), ErrorKind::Shape, "no axis of 1 channels");
         sketch.graph.image_input(&x, &mean, &std)?;
         assert_refused(sketch.graph.image_input(&x, &mean, &std), ErrorKind::Type, "not declared as floats");
         let inputs = [Array::from_vec(&[1, 1, 2, 3], pixels.to_vec())?, Array::scalar(true)];

@@ -3,8 +3,10 @@
 mod sketch;
 
 use anakin::ndarray::array;
-use anakin::{Cpu, DataType, Error, ErrorKind, Fp32, Graph, HW, Input, Net, Options, Region, Result, SyncRun, Tensor};
-use sketch::{CLASSIFIER, assert_refused, noise, run};
+use anakin::{
+    Array, Cpu, DataType, Error, ErrorKind, Fp32, Graph, HW, Input, Net, Options, Region, Result, SyncRun, Tensor,
+};
+use sketch::{CLASSIFIER, Sketch, assert_refused, noise, run};
 
 /// `sum = a + b` and `scaled = a * factor`, for rows of two.
 fn arithmetic() -> Result<Graph<Cpu>> {
@@ -142,5 +144,33 @@ fn a_taken_output_is_the_nets_own_memory_of_its_own_type() -> Result<()> {
     let outputs = net.run(&[])?;
     assert_eq!(outputs.take::<f32>("sum")?.data()?.as_ptr(), outputs.get::<f32>("sum")?.data()?.as_ptr());
     assert_eq!(outputs.take::<i32>("sum").map(drop).map_err(|error| error.kind()), Err(ErrorKind::Type));
+    Ok(())
+}
+
+#[test]
+fn a_size_that_cannot_be_allocated_leaves_the_net_working() -> Result<()> {
+    let mut sketch = Sketch::default();
+    let (x, shape) = (sketch.input(DataType::F32, &[]), sketch.input(DataType::I64, &[Some(1)]));
+    let many = sketch.op("Expand", &[&x, &shape]);
+    let softened = sketch.op("Softmax", &[&many]);
+    let y = sketch.op("ReduceMax", &[&softened]);
+    sketch.output(&y);
+    let mut net = Net::new(&sketch.graph)?;
+    let mut largest = |size: i64| sketch::run(&mut net, &[Array::scalar(1.0_f32), Array::vector(vec![size])]);
+    let before = largest(4)?;
+    assert_refused(largest(1 << 50), ErrorKind::Limit, "cannot allocate");
+    assert_eq!(largest(4)?, before);
+    Ok(())
+}
+
+#[test]
+fn trimming_does_not_start_random_numbers_again() -> Result<()> {
+    let mut sketch = Sketch::default();
+    let y = sketch.op_with("RandomUniform", &[], &[("shape", vec![4_i64].into()), ("seed", 1.0_f32.into())]);
+    sketch.output(&y);
+    let mut net = Net::new(&sketch.graph)?;
+    let first = sketch::run(&mut net, &[])?;
+    net.trim();
+    assert_ne!(sketch::run(&mut net, &[])?, first);
     Ok(())
 }

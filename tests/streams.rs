@@ -280,3 +280,31 @@ fn a_prediction_that_is_stopped_leaves_the_net_as_it_was() -> Result<()> {
     assert_eq!(add(&mut net, &[1.0; 2])?, [2.0; 2]);
     Ok(())
 }
+
+/// A net that adds a number to states of these shapes, and has one more input of the shape `x`.
+fn counters(x: [usize; 2], states: &[&[Option<usize>]]) -> Result<Net<Cpu>> {
+    let mut sketch = Sketch::default();
+    let (_, one) = (sketch.input(DataType::F32, &x.map(Some)), sketch.number(1.0));
+    for sizes in states {
+        let state = sketch.input(DataType::F32, sizes);
+        let next = sketch.op("Add", &[&state, &one]);
+        sketch.output(&next);
+        sketch.graph.tie(&next, &state)?;
+    }
+    Net::new(&sketch.graph)
+}
+
+#[test]
+fn a_fixed_batch_is_reordered_only_where_its_axis_is_certain() -> Result<()> {
+    let mut layers = counters([1, 4], &[&[Some(2), Some(1), Some(4)]])?;
+    assert_refused(layers.reorder_state(&[0, 0]), ErrorKind::Shape, "which axis");
+    assert_refused(layers.reset_state(2), ErrorKind::Shape, "batch of 2");
+    let mut mixed = counters([3, 2], &[&[Some(3), Some(2)], &[Some(3), None]])?;
+    assert_refused(mixed.reorder_state(&[2, 1, 0]), ErrorKind::Shape, "which axis");
+
+    let mut certain = counters([3, 4], &[&[Some(2), Some(3)]])?;
+    certain.set_state("input_1", ([2, 3], &[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0]))?;
+    certain.reorder_state(&[2, 0, 0])?;
+    assert_eq!(certain.get_state::<f32>("input_1")?.data()?, [3.0, 1.0, 1.0, 6.0, 4.0, 4.0]);
+    Ok(())
+}

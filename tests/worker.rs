@@ -71,8 +71,11 @@ fn a_full_queue_is_busy_and_requests_can_be_withdrawn() -> Result<()> {
     let served = worker.submit(request(4.0))?;
     assert_refused(worker.submit(request(5.0)), ErrorKind::Busy, "queue is full");
     assert_refused(worker.run_until(&request(6.0), &Interrupt::after(Duration::ZERO)), ErrorKind::Deadline, "deadline");
-    running.cancel();
-    drop((dropped, worker));
+    drop(dropped);
+    let withdrawn = worker.submit(request(7.0))?;
+    [&withdrawn, &running].iter().for_each(|pending| pending.cancel());
+    assert_refused(withdrawn.wait(), ErrorKind::Cancelled, "cancelled");
+    drop(worker);
     // Were a withdrawn request started, it would take the last one's turn at the gate, and that would never end.
     (0..3).for_each(|_| _ = gate.wait());
     assert_refused(running.wait(), ErrorKind::Cancelled, "cancelled");
@@ -103,5 +106,6 @@ fn what_cannot_serve_is_refused() -> Result<()> {
     assert_refused(Worker::with_options(&graph, &Options::new().queue(0)), ErrorKind::Limit, "from 1 to");
     graph.tie("logits", "image")?;
     assert_refused(Worker::new(&graph), ErrorKind::State, "clone a Net");
-    Ok(())
+    graph.untie_all();
+    Worker::new(&graph).map(drop)
 }

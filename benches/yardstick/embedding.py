@@ -1,4 +1,4 @@
-"""Holds streams, the `generate` example, the worker and the C example against ONNX Runtime and transformers."""
+"""Holds streams, the examples and the worker against ONNX Runtime and transformers."""
 
 import argparse
 import json
@@ -8,12 +8,13 @@ import subprocess
 import sys
 import tempfile
 import time
-import wave
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.io import wavfile
+from scipy.signal import resample_poly
 
 import cases
 
@@ -25,8 +26,8 @@ SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 Findings = Iterator[tuple[str, bool]]
 
 
-def model_of(name: str) -> Path:
-    return cases.find([f"models/{name}"])[0].model
+def model_of(name: str) -> str:
+    return str(cases.find([f"models/{name}"])[0].model)
 
 
 def built(kind: str, name: str) -> str:
@@ -42,18 +43,15 @@ def trial(*arguments: object) -> dict[str, Any]:
 
 def speech(text: str) -> np.ndarray:
     """eSpeak's voice, at 16 kHz."""
-    from scipy.signal import resample_poly
-
     with tempfile.NamedTemporaryFile() as file:
         subprocess.run(["espeak-ng", "-s", "140", "-w", file.name, text], check=True)
-        with wave.open(file.name) as sound:
-            samples = np.frombuffer(sound.readframes(sound.getnframes()), np.int16) / 32768
-            return resample_poly(samples, 16_000, sound.getframerate()).astype(np.float32)
+        rate, samples = wavfile.read(file.name)
+    return resample_poly(samples / 32768, 16_000, rate).astype(np.float32)
 
 
-def fed_by_hand(model: Path, inputs: dict[str, np.ndarray], ties: dict[str, str], shape: tuple = ()) -> np.ndarray:
+def fed_by_hand(model: str, inputs: dict[str, np.ndarray], ties: dict[str, str], shape: tuple = ()) -> np.ndarray:
     """One row of all outputs for each frame. `shape` is that of a state whose sizes the model leaves free."""
-    session, rows = cases.oracle(model), []
+    session, rows = cases.oracle(Path(model)), []
     state = {i.name: np.zeros(shape or i.shape, np.float32) for i in session.get_inputs() if i.name not in inputs}
     names = [output.name for output in session.get_outputs()]
     for frame in zip(*inputs.values()):
@@ -100,6 +98,29 @@ def c(arguments: argparse.Namespace) -> Findings:
     yield f"the C example: worst relative L2 of {FRAMES} frames {error:.1e}", error < 1e-4
 
 
+def examples(_: argparse.Namespace) -> Findings:
+    from huggingface_hub import hf_hub_download
+
+    word, pause = speech("Hello"), np.zeros(32_000, np.float32)
+    with tempfile.NamedTemporaryFile() as file:
+        wavfile.write(file.name, 48_000, np.concatenate([pause, word, pause, word]).repeat(3))
+        printed = subprocess.check_output([built("example", "vad"), model_of("silero_vad"), file.name], text=True)
+    starts = [float(line.split()[0]) for line in printed.splitlines()]
+    yield (
+        f"vad: {printed.splitlines()}",
+        len(starts) == 2 and np.allclose(starts, [2, 4 + len(word) / 16_000], atol=0.15),
+    )
+
+    sentences = ["The train leaves at noon.", "Knead the dough and let it rise."]
+    command = [
+        built("example", "embed"),
+        model_of("minilm"),
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"),
+    ]
+    ranking = subprocess.check_output([*command, "How do I bake bread?", *sentences], text=True).splitlines()
+    yield f"embed: {ranking}", ranking[0].endswith(sentences[1])
+
+
 def onnxruntime_rate(prompt: list[int]) -> float:
     """The tokens a second of the example's loop, with the caches passed on as ONNX Runtime's own values."""
     import onnxruntime as ort
@@ -143,7 +164,10 @@ def generate(_: argparse.Namespace) -> Findings:
         found, (ours, theirs) = list(map(int, ran.stdout.split())), np.max(rates, axis=0)
         same = found == expected.tolist() and len(found) == NEW_TOKENS
         line = f"generate after {len(prompt)} tokens: {len(found)} tokens, {'the same' if same else 'OTHERS'}"
-        yield f"{line}; {ours:.1f} a second, ONNX Runtime {theirs:.1f}, {ours / theirs:.2f}x", same and ours >= 2.5 * theirs
+        yield (
+            f"{line}; {ours:.1f} a second, ONNX Runtime {theirs:.1f}, {ours / theirs:.2f}x",
+            same and ours >= 2.5 * theirs,
+        )
 
 
 def whisper(_: argparse.Namespace) -> Findings:
@@ -174,7 +198,7 @@ def worker(_: argparse.Namespace) -> Findings:
 
 
 TRIALS: dict[str, Callable[[argparse.Namespace], Findings]] = {
-    function.__name__: function for function in (frames, generate, whisper, worker, c)
+    function.__name__: function for function in (frames, examples, generate, whisper, worker, c)
 }
 
 if __name__ == "__main__":

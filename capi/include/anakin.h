@@ -18,7 +18,7 @@
 typedef enum AnakinStatus {
   // It succeeded.
   ANAKIN_STATUS_OK = 0,
-  // A pointer is null or misaligned, text is not UTF-8, or a number names nothing.
+  // A pointer is null, an array misaligned, text is not UTF-8, or a number names nothing.
   ANAKIN_STATUS_ARGUMENT = 1,
   // A file could not be read.
   ANAKIN_STATUS_IO = 2,

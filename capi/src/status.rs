@@ -12,7 +12,7 @@ use anakin::{Error, ErrorKind};
 pub enum AnakinStatus {
     /// It succeeded.
     Ok = 0,
-    /// A pointer is null or misaligned, text is not UTF-8, or a number names nothing.
+    /// A pointer is null, an array misaligned, text is not UTF-8, or a number names nothing.
     Argument = 1,
     /// A file could not be read.
     Io = 2,

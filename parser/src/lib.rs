@@ -16,7 +16,7 @@ pub mod tensors;
 mod weight;
 
 pub use load::{Resolver, load, load_bytes};
-pub use model::{Attribute, Attributes, Declared, Function, Graph, Model, Node, Port, Size};
+pub use model::{Attribute, Attributes, Declared, Function, Graph, Model, Node, Port, Size, show_sizes};
 pub use onnx::element_type;
 pub use prost::bytes::Bytes;
 pub use weight::{Source, Weight};

@@ -1,6 +1,7 @@
 //! A model as its file gives it: named operators in ONNX's vocabulary, joined by named values.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use saber::DataType;
 
@@ -113,6 +114,34 @@ pub enum Attribute {
     Strings(Vec<String>),
     /// Inside a function, the caller's attribute of this name.
     Reference(String),
+}
+
+/// As in `[batch, 3, ?, ?]`.
+pub fn show_sizes(sizes: &[Size]) -> String {
+    let show = |size: &Size| match size {
+        Size::Fixed(size) => size.to_string(),
+        Size::Free(name) => if name.is_empty() { "?" } else { name }.to_owned(),
+    };
+    format!("[{}]", sizes.iter().map(show).collect::<Vec<_>>().join(", "))
+}
+
+impl fmt::Display for Declared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tensor(dtype, Some(sizes)) => write!(f, "{dtype} {}", show_sizes(sizes)),
+            Self::Tensor(dtype, None) => write!(f, "{dtype} of any shape"),
+            Self::Sequence(member) => write!(f, "a sequence of {member}"),
+            Self::Optional(content) => write!(f, "an optional {content}"),
+            Self::Unknown => f.write_str("any value"),
+        }
+    }
+}
+
+impl Node {
+    /// The operator with its domain, as in `com.microsoft.Gelu`.
+    pub fn full_operator(&self) -> String {
+        format!("{}{}{}", self.domain, if self.domain.is_empty() { "" } else { "." }, self.operator)
+    }
 }
 
 impl Attribute {

@@ -22,16 +22,16 @@ use crate::operator::Implementation;
 #[derive(Clone, Default)]
 pub(crate) struct Document {
     /// Has no nodes if the file was optimized.
-    pub(super) model: Model,
+    pub model: Model,
     /// For each input that was reshaped, its type with all those sizes free that ever differed or were free.
-    pub(super) loosened: HashMap<String, Declared>,
+    pub loosened: HashMap<String, Declared>,
     /// Before the recipe narrows it.
-    pub(super) optimized: Option<Arc<Graph>>,
+    pub optimized: Option<Arc<Graph>>,
     /// And after that, if that is done since either changed.
-    pub(super) narrowed: Option<Arc<Graph>>,
-    pub(super) recipe: Recipe,
+    pub narrowed: Option<Arc<Graph>>,
+    pub recipe: Recipe,
     /// The precision of `optimized` if that came from a file, and so cannot be made again.
-    pub(super) packed: Option<Precision>,
+    pub packed: Option<Precision>,
     pub operators: Arc<Operators>,
     /// By the names of their inputs.
     pub ties: BTreeMap<String, Tie>,
@@ -151,7 +151,7 @@ impl Document {
     }
 
     /// Sizes that the caller fixed stay symbols where nothing needs them, so that they can be changed again later.
-    fn lower(&self) -> Result<Graph> {
+    pub fn lower(&self) -> Result<Graph> {
         let lowering = Lowering { operators: &self.operators, opsets: &self.model.opsets };
         let graph = inline_functions(&self.model, &self.operators)?;
         lowering.check_support(&graph)?;

@@ -4,11 +4,10 @@ use std::collections::HashSet;
 
 use framework::graph::Type;
 use framework::lower::captures;
-use parser::{Declared, Port, Size};
+use parser::{Declared, Port, Size, show_sizes};
 use saber::{Result, bail, ensure, error};
 
 use super::Document;
-use crate::interface::show_sizes;
 
 impl Document {
     pub(super) fn expect_named(&self, call: &str) -> Result<()> {

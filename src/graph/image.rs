@@ -1,10 +1,9 @@
 //! Inputs that take a camera's pixels.
 
-use parser::{Attribute, Declared, Node, Port, Size};
+use parser::{Attribute, Declared, Node, Port, Size, show_sizes};
 use saber::{Array, DataType, Result, bail, ensure};
 
 use super::{Document, Graph};
-use crate::interface::show_sizes;
 use crate::{Precision, Target};
 
 impl<T: Target, P: Precision> Graph<T, P> {
@@ -33,7 +32,7 @@ impl Document {
         let is_planar = match sizes[..] {
             _ if sizes[1] == channels => true,
             _ if sizes[3] == channels => false,
-            [_, Size::Free(_), ..] => true,
+            [_, Size::Free(_), _, Size::Free(_) | Size::Fixed(5..)] => true,
             _ => {
                 bail!(Shape, "input {name:?} takes {}, which has no axis of {} channels", show_sizes(sizes), mean.len())
             }

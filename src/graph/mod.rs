@@ -59,7 +59,7 @@ impl<T: Target, P: Precision> Graph<T, P> {
         Self { document: Document::new(P::KIND), modes: PhantomData }
     }
 
-    /// Replaces the model by an ONNX or saved file. After an error the graph is as it was.
+    /// Replaces the model by an ONNX, Caffe, Paddle or saved file. After an error the graph is as it was.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.document.open(parser::load(path.as_ref())?)
     }

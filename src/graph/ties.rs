@@ -38,6 +38,11 @@ impl<T: Target, P: Precision> Graph<T, P> {
         self.document.tie(output, input, true)
     }
 
+    /// Removes all ties, such as those of a saved file.
+    pub fn untie_all(&mut self) {
+        self.document.ties.clear();
+    }
+
     /// The ties, in the order of their inputs' names.
     pub fn ties(&self) -> Vec<Tie> {
         self.document.ties.values().cloned().collect()

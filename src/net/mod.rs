@@ -3,6 +3,8 @@
 mod block;
 mod options;
 mod outputs;
+#[cfg(feature = "tools")]
+mod probe;
 mod session;
 mod stream;
 
@@ -11,6 +13,8 @@ use std::marker::PhantomData;
 
 pub use options::Options;
 pub use outputs::Outputs;
+#[cfg(feature = "tools")]
+pub(crate) use probe::predict_once;
 use saber::device::Device;
 use saber::{Datum, Element, Result};
 use session::{Held, Purpose, Session};
@@ -104,9 +108,11 @@ impl<T: Target, P: Precision, R: RunType> Net<T, P, R> {
     /// Does all the work that only a first prediction of the current inputs would do, and leaves the state alone.
     ///
     /// After it, a net with one thread sets inputs of these sizes, predicts and gives its outputs with no allocation,
-    /// lock or system call. That holds for the branches that these inputs take, unless they have a host function.
+    /// lock or system call. That holds for the branches that these inputs take, unless they have a host function
+    /// or the state changes its shape.
     pub fn prepare(&mut self) -> Result<()> {
-        self.session.predict(&[], Purpose::Prepare)
+        self.session.states.iter_mut().try_for_each(|state| state.carry.touch())?;
+        self.session.predict(&[], Purpose::Rehearse(None))
     }
 
     /// An output of the last prediction. It waits for a device, and stays on it.
@@ -187,7 +193,11 @@ impl<T: Target, D: Element> Held for Tensor<T, D, Any> {
         self.is_filled().then(|| self.supply()).transpose()
     }
 
-    fn duplicate(&self) -> Box<dyn Held> {
-        Box::new(self.clone())
+    fn duplicate(&self, shares: bool) -> Box<dyn Held> {
+        Box::new(match shares {
+            true => self.clone(),
+            false if self.is_filled() => self.to_layout().unwrap_or_else(|_| self.clone()),
+            false => Self::new(),
+        })
     }
 }

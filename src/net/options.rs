@@ -52,7 +52,7 @@ impl Options {
         Self { device: Some(None), ..self }
     }
 
-    pub(super) fn device_for<T: Target>(&self, precision: PrecisionKind) -> Result<Option<Device>> {
+    pub(crate) fn device_for<T: Target>(&self, precision: PrecisionKind) -> Result<Option<Device>> {
         let needs_cpu = precision == PrecisionKind::Fp64;
         let chosen = self.device.or((needs_cpu && !T::IS_DEVICE).then_some(None));
         let device = chosen.map_or_else(T::default_device, Ok)?;

@@ -74,13 +74,13 @@ impl<'a, T: Target> Outputs<'a, T> {
         self.named(name)?.on_host(None)
     }
 
-    /// Each output with its name, on the host, in the model's order.
+    /// Each output with its name, on the host, in the model's order. A cache that grows in place is copied for this.
     pub fn to_vec(&self) -> Result<Vec<(&str, &Datum)>> {
         let ports = self.wait().map(|()| self.ports.list.iter().enumerate())?;
         ports.map(|(position, port)| Ok((port.name.as_str(), self.at(position)?.on_host(None)?))).collect()
     }
 
-    /// The same outputs, free of the net, with no copy. It waits for a device.
+    /// The same outputs, free of the net. Only a cache that grows in place is copied. It waits for a device.
     pub fn into_owned(self) -> Outputs<'static, T> {
         let slots =
             self.wait().and_then(|()| (0..self.ports.list.len()).map(|position| self.at(position).cloned()).collect());

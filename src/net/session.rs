@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use framework::execute::{Argument, Conditions, Feed, Interrupt, Link, Runner, Slot};
+use framework::execute::{Argument, Conditions, Feed, Interrupt, Link, Runner, Slot, Stopwatch};
 use framework::graph::Kernels;
 use framework::plan::{Machine, Program};
 use saber::device::{Device, DeviceArray, Stream};
@@ -26,15 +26,16 @@ pub(super) trait Held: Any + Send + Sync {
     /// `None` until it is filled.
     fn supply(&self) -> Result<Option<Supply<'_>>>;
 
-    fn duplicate(&self) -> Box<dyn Held>;
+    /// Unless it `shares` the storage, it is a copy where there is memory for that.
+    fn duplicate(&self, shares: bool) -> Box<dyn Held>;
 }
 
 /// Why a net runs.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
     Predict(Option<&'a Interrupt>),
-    /// To have done once all that a prediction does.
-    Prepare,
+    /// To do all that a prediction does, but leave the state alone.
+    Rehearse(Option<&'a Stopwatch>),
 }
 
 pub(super) struct Session {
@@ -140,16 +141,14 @@ impl Session {
             self.stream = Some(device.backend().stream(lanes(self.waits))?);
         }
         self.stream.iter().try_for_each(|stream| stream.forget_failures())?;
-        let (interrupt, is_prediction) = match purpose {
-            Purpose::Predict(interrupt) => (interrupt, true),
-            Purpose::Prepare => {
-                self.states.iter_mut().try_for_each(|state| state.carry.touch()).map(|()| (None, false))?
-            }
+        let (conditions, is_prediction) = match purpose {
+            Purpose::Predict(interrupt) => (Conditions { interrupt, ..Conditions::default() }, true),
+            Purpose::Rehearse(stopwatch) => (Conditions { stopwatch, ..Conditions::default() }, false),
         };
         self.check_states()?;
         let _seat = self.runner.program().machine().team.take_seat();
         self.states.iter_mut().for_each(|state| state.carry.lend(&mut self.runner));
-        let queued = self.run(inputs, interrupt);
+        let queued = self.run(inputs, conditions);
         self.staged.fill(None);
         let result = match (&self.stream, queued) {
             (None, queued) => queued,
@@ -179,7 +178,7 @@ impl Session {
         form.map_or(Ok(()), |(_, shape)| self.check_largest(position, shape))
     }
 
-    fn run(&mut self, inputs: &[(&str, Input<'_>)], interrupt: Option<&Interrupt>) -> Result<()> {
+    fn run(&mut self, inputs: &[(&str, Input<'_>)], conditions: Conditions<'_>) -> Result<()> {
         let link = self.device.zip(self.stream.as_deref()).map(|(device, stream)| Link { device, stream });
         let supply = |position: usize| match (self.given[position], &self.held[position]) {
             (Some(number), _) => inputs[number].1.supply().map(Some),
@@ -211,7 +210,7 @@ impl Session {
             Err(Ok(Some(Supply::Host(feed)))) => Argument::Host(feed),
             Err(_) => unreachable!("every input was checked"),
         };
-        self.runner.run(self.given.len(), &argument, Conditions { link, interrupt })
+        self.runner.run(self.given.len(), &argument, Conditions { link, ..conditions })
     }
 
     /// Waits for the last prediction.
@@ -240,7 +239,8 @@ impl Session {
 
     pub fn trim(&mut self) {
         if self.largest.is_empty() {
-            (self.runner, self.has_outputs) = (Runner::new(self.runner.program().clone()), false);
+            self.has_outputs = false;
+            self.runner.trim();
             self.states.iter_mut().for_each(|state| state.carry.trim());
         }
     }
@@ -263,6 +263,9 @@ fn stage(supply: Supply<'_>, link: Option<Link<'_>>, is_for_device: bool) -> Res
 
 impl Clone for Session {
     fn clone(&self) -> Self {
+        // A write to shared memory would move it out of a block.
+        let (shares, mut states) = (self.largest.is_empty(), self.states.clone());
+        states.iter_mut().filter(|_| !shares).for_each(|state| _ = state.carry.touch());
         Self {
             inputs: self.inputs.clone(),
             outputs: self.outputs.clone(),
@@ -270,8 +273,8 @@ impl Clone for Session {
             device: self.device,
             waits: self.waits,
             stream: None,
-            held: self.held.iter().map(|held| held.as_ref().map(|held| held.duplicate())).collect(),
-            states: self.states.clone(),
+            held: self.held.iter().map(|held| held.as_ref().map(|held| held.duplicate(shares))).collect(),
+            states,
             tied: self.tied.clone(),
             largest: Vec::new(),
             given: self.given.clone(),

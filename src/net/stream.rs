@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use framework::execute::{Argument, Carry, Feed};
 use framework::graph::{Bindings, Dim, Graph};
-use parser::{Declared, Size};
+use parser::{Declared, Size, show_sizes};
 use saber::{Context, DataType, Datum, Element, Result, Shape, bail, ensure, error};
 
 use super::session::Session;
 use super::{Net, outputs};
-use crate::interface::{Ports, show_sizes};
+use crate::interface::Ports;
 use crate::tensor::Supply;
 use crate::{Any, Input, Precision, RunType, Target, TensorView, Tie};
 
@@ -115,6 +115,21 @@ impl Session {
         self.states[state].carry.set(feed)
     }
 
+    /// Those of a state's first two axes that are fixed to the size `batch`, if one of an untied input's is too.
+    fn fixed_batch_axes(&self, state: &State, batch: usize) -> impl Iterator<Item = usize> {
+        let leading = move |position: usize| {
+            let sizes = if let Declared::Tensor(_, Some(sizes)) = &self.inputs.list[position].declared {
+                &sizes[..]
+            } else {
+                &[]
+            };
+            (0..sizes.len().min(2)).filter(move |&axis| sizes[axis] == Size::Fixed(batch))
+        };
+        let is_fed =
+            (0..self.tied[0].len()).any(|input| self.tied[0][input].is_none() && leading(input).next().is_some());
+        leading(state.carry.positions[0]).filter(move |_| is_fed)
+    }
+
     /// The shape of a state at the start of a stream.
     fn start_of(&self, state: &State, batch: usize) -> Result<(DataType, Shape)> {
         let input = state.carry.positions[0];
@@ -125,7 +140,9 @@ impl Session {
             Size::Free(_) => 0,
         };
         let shape: Shape = sizes.iter().enumerate().map(size).collect();
-        let fits = batch == 1 || shape.contains(&batch) || self.states.iter().any(|state| state.batch.is_some());
+        let fits = batch == 1
+            || self.fixed_batch_axes(state, batch).next().is_some()
+            || self.states.iter().any(|state| state.batch.is_some());
         ensure!(fits, Shape, "state {name:?} takes {}, which has no room for a batch of {batch}", show_sizes(sizes));
         saber::element_count(&shape)?;
         self.runner.program().machine().check_memory(dtype.bytes_of(&shape))?;
@@ -143,13 +160,13 @@ impl Session {
     /// The axis that `order` is applied to. A state that all sequences share has none.
     fn axis_to_reorder(&self, state: &State, order: &[usize]) -> Result<Option<usize>> {
         let (_, mut shape) = state.carry.form().map_err(|datum| error!(Type, "it is {}", datum.kind()))?;
-        let mut matching = (0..shape.len()).filter(|&axis| {
-            declared(&self.inputs, state.carry.positions[0]).1.get(axis) == Some(&Size::Fixed(order.len()))
-        });
-        let axis = match (state.batch.filter(|&axis| axis < shape.len()), matching.next(), matching.next()) {
+        let (mut fixed, is_free) =
+            (self.fixed_batch_axes(state, order.len()), self.states.iter().any(|state| state.batch.is_some()));
+        let could_be_fixed = order.len() > 1 && shape.iter().take(2).any(|&size| size == order.len());
+        let axis = match (state.batch.filter(|&axis| axis < shape.len()), fixed.next(), fixed.next()) {
             (Some(axis), ..) => axis,
-            _ if order == [0] || self.states.iter().any(|state| state.batch.is_some()) => return Ok(None),
-            (None, Some(axis), None) => axis,
+            _ if is_free && !could_be_fixed || order == [0] && shape.contains(&1) => return Ok(None),
+            (None, Some(axis), None) if !is_free => axis,
             _ => bail!(Shape, "the shape {shape:?} does not show which axis is a batch of {}", order.len()),
         };
         if let Some(position) = order.iter().find(|&&position| position >= shape[axis]) {

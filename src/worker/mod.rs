@@ -2,15 +2,16 @@
 
 mod pending;
 mod pool;
+mod queue;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pending::Answer;
 pub use pending::Pending;
 use pool::Pool;
+use queue::{Queue, Request};
 use saber::{Result, ensure, error};
 
 use crate::{Fp32, Graph, Input, Interrupt, MemoryUse, Net, Options, Precision, SyncRun, Target};
@@ -41,7 +42,6 @@ const QUEUE: usize = 64;
 /// ```
 pub struct Worker<T: Target, P: Precision = Fp32> {
     shared: Arc<Shared<T, P>>,
-    queue: SyncSender<Request<T>>,
     nets: usize,
     /// How many threads serve the queue. They start with the first request that is submitted.
     servers: Mutex<usize>,
@@ -49,15 +49,9 @@ pub struct Worker<T: Target, P: Precision = Fp32> {
 
 struct Shared<T: Target, P: Precision> {
     nets: Pool<Net<T, P, SyncRun>>,
-    requests: Mutex<Receiver<Request<T>>>,
+    queue: Arc<Queue<T>>,
     /// Never runs, and so can always be asked about the weights.
     model: Mutex<Net<T, P, SyncRun>>,
-}
-
-struct Request<T: Target> {
-    inputs: Vec<(String, Input<'static>)>,
-    interrupt: Arc<Interrupt>,
-    answer: oneshot::Sender<Answer<T>>,
 }
 
 impl<T: Target, P: Precision> Worker<T, P> {
@@ -77,10 +71,9 @@ impl<T: Target, P: Precision> Worker<T, P> {
             Limit,
             "a worker's queue holds from 1 to {LONGEST_QUEUE} requests"
         );
-        let (queue, requests) = sync_channel(queue);
         let shared =
-            Shared { nets: Pool::new(vec![model.clone(); nets]), requests: requests.into(), model: model.into() };
-        Ok(Self { shared: shared.into(), queue, nets, servers: 0.into() })
+            Shared { nets: Pool::new(vec![model.clone(); nets]), queue: Queue::new(queue).into(), model: model.into() };
+        Ok(Self { shared: shared.into(), nets, servers: 0.into() })
     }
 
     /// Waits for a net, and predicts on the calling thread from `inputs`, which are read where they lie.
@@ -99,7 +92,7 @@ impl<T: Target, P: Precision> Worker<T, P> {
         self.submit_until(inputs, Interrupt::new())
     }
 
-    /// The same with the deadline of `interrupt`. A request that passes it in the queue is not started.
+    /// The same with the deadline of `interrupt`. A request that passes it in the queue is refused when its turn comes.
     pub fn submit_until(
         &self,
         inputs: impl IntoIterator<Item = (impl Into<String>, Input<'static>)>,
@@ -109,8 +102,7 @@ impl<T: Target, P: Precision> Worker<T, P> {
         let (inputs, interrupt) = (inputs.into_iter().map(|(name, input)| (name.into(), input)), Arc::new(interrupt));
         let (answer, receiver) = oneshot::channel();
         let request = Request { inputs: inputs.collect(), interrupt: interrupt.clone(), answer };
-        self.queue.try_send(request).map_err(|_| error!(Busy, "the worker's queue is full"))?;
-        Ok(Pending::new(receiver, interrupt))
+        self.shared.queue.push(request).map(|()| Pending::new(receiver, interrupt, self.shared.queue.clone()))
     }
 
     /// The one copy of the weights, and the values of the nets that are idle.
@@ -144,13 +136,18 @@ impl<T: Target, P: Precision> Shared<T, P> {
 
     /// Ends when the worker is gone and the queue is empty.
     fn serve(&self) {
-        let next = || self.requests.lock().unwrap_or_else(PoisonError::into_inner).recv();
-        while let Ok(Request { inputs, interrupt, answer }) = next() {
+        while let Some(Request { inputs, interrupt, answer }) = self.queue.pop() {
             let inputs: Vec<_> = inputs.iter().map(|(name, input)| (name.as_str(), input.clone())).collect();
             let serve = || interrupt.check().and_then(|()| self.run(&inputs, Some(&interrupt)));
             // Nobody may be waiting any more.
             _ = catch_unwind(AssertUnwindSafe(serve)).map(|result| answer.send(result));
         }
+    }
+}
+
+impl<T: Target, P: Precision> Drop for Worker<T, P> {
+    fn drop(&mut self) {
+        self.shared.queue.close();
     }
 }
 

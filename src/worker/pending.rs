@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 
 use saber::{Result, error};
 
+use super::queue::Queue;
 use crate::{Cpu, Interrupt, Outputs, Target};
 
 pub(super) type Answer<T> = Result<Outputs<'static, T>>;
@@ -17,11 +18,13 @@ pub(super) type Answer<T> = Result<Outputs<'static, T>>;
 pub struct Pending<T: Target = Cpu> {
     answer: oneshot::AsyncReceiver<Answer<T>>,
     interrupt: Arc<Interrupt>,
+    /// Until the answer is taken.
+    queue: Option<Arc<Queue<T>>>,
 }
 
 impl<T: Target> Pending<T> {
-    pub(super) fn new(answer: oneshot::Receiver<Answer<T>>, interrupt: Arc<Interrupt>) -> Self {
-        Self { answer: answer.into_future(), interrupt }
+    pub(super) fn new(answer: oneshot::Receiver<Answer<T>>, interrupt: Arc<Interrupt>, queue: Arc<Queue<T>>) -> Self {
+        Self { answer: answer.into_future(), interrupt, queue: Some(queue) }
     }
 
     /// Blocks until the answer is there.
@@ -29,9 +32,14 @@ impl<T: Target> Pending<T> {
         pollster::block_on(self)
     }
 
-    /// Asks the request to stop. Its answer is an error, unless it was done by then.
+    /// Takes the request out of the queue, or asks it to stop. Its answer is an error, unless it was done by then.
     pub fn cancel(&self) {
         self.interrupt.cancel();
+        if let Some((request, error)) =
+            self.queue.as_ref().and_then(|queue| queue.withdraw(&self.interrupt)).zip(self.interrupt.check().err())
+        {
+            _ = request.answer.send(Err(error));
+        }
     }
 }
 
@@ -40,6 +48,7 @@ impl<T: Target> Future for Pending<T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let answer = Pin::new(&mut self.answer).poll(context);
+        self.queue.take_if(|_| answer.is_ready());
         answer.map(|answer| answer.unwrap_or_else(|_| Err(error!(State, "the request's thread panicked"))))
     }
 }

@@ -20,6 +20,16 @@ pub(super) struct State {
 }
 
 impl State {
+    pub(super) fn new(call: &Call) -> Self {
+        Self { runners: call.subgraphs().iter().cloned().map(Runner::new).collect(), ..Self::default() }
+    }
+
+    /// The count stays, so that random numbers do not start again.
+    pub(super) fn trim(&mut self) {
+        self.runners.iter_mut().chain(self.regions.iter_mut().map(|region| &mut region.runner)).for_each(Runner::trim);
+        self.stacks.clear();
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.runners.iter().chain(self.regions.iter().map(|region| &region.runner)).map(Runner::bytes).sum()
     }
@@ -66,17 +76,11 @@ impl State {
                 expect_outputs(call, results.len())?;
                 call.outputs.iter().zip(results).for_each(|((slot, _), result)| data.slots[*slot] = result.into());
             }
-            Callee::If(branches) => {
-                if self.runners.is_empty() {
-                    self.runners.extend(branches.iter().cloned().map(Runner::new));
-                }
+            Callee::If(_) => {
                 let branch = &mut self.runners[usize::from(!input(0).on_host(link)?.number()?.is_true())];
                 run_inner(call, &call.inputs[1..], branch, data)?;
             }
-            Callee::Loop { body, carried, .. } => {
-                if self.runners.is_empty() {
-                    self.runners.push(Runner::new(body.clone()));
-                }
+            Callee::Loop { carried, .. } => {
                 repeat::run(call, *carried, &mut self.runners[0], &mut self.stacks, bindings, data)?;
             }
             Callee::Deferred(region, shared) => {

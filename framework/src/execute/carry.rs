@@ -41,11 +41,9 @@ impl Carry {
 
     /// The element type and the shape, in the model's order.
     pub fn form(&self) -> Result<(DataType, Shape), &Datum> {
-        Argument::Slot(&self.slot).form().map(|(dtype, shape)| {
-            let mut shape = Shape::from(shape);
-            shape.get_mut(..=self.axis).into_iter().for_each(|moved| moved.rotate_left(1));
-            (dtype, shape)
-        })
+        let (dtype, stored) = Argument::Slot(&self.slot).form()?;
+        let shown = || axis_first(stored.len(), self.axis)[1].iter().map(|&axis| stored[axis]).collect();
+        Ok((dtype, if self.axis == 0 { stored.into() } else { shown() }))
     }
 
     /// The value, in the model's order.

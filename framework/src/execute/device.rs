@@ -1,7 +1,5 @@
 //! Queues the steps of a segment on a device.
 
-use std::time::Instant;
-
 use saber::device::{Block, DeviceArray};
 use saber::{Context, Result};
 use smallvec::SmallVec;
@@ -55,7 +53,11 @@ impl Arena {
                 ),
             };
         }
-        binding.steps.iter().try_for_each(|step| queue(step, &mut blocks, link).within(|| &step.origin))?;
+        for step in &binding.steps {
+            let describe = || Some(segment.report(&[step.number], bindings, &data.program.machine));
+            data.conditions
+                .step((segment, step.number), describe, || queue(step, &mut blocks, link).within(|| &step.origin))?;
+        }
         for (block, home) in blocks.into_iter().zip(&binding.blocks) {
             match (block, home) {
                 (Some(block), Home::Arena(_)) => self.0.push(block),
@@ -114,12 +116,7 @@ fn queue(step: &DeviceStep, blocks: &mut Blocks, Link { stream, .. }: Link<'_>) 
         DeviceAction::Kernel(kernel) => {
             let inputs: SmallVec<[_; 16]> =
                 step.inputs.iter().map(|&input| blocks[input].as_ref().expect(PRESENT)).collect();
-            // A failure is reported by a later check, which names its own node.
-            let start = log::log_enabled!(log::Level::Trace).then(|| stream.finish().ok()).map(|_| Instant::now());
             stream.run(&**kernel, step.lane, &inputs, &mut output, &step.origin)?;
-            if let Some(start) = start.filter(|_| stream.finish().is_ok()) {
-                log::trace!("{:9.2} µs  {kernel}, {}", start.elapsed().as_secs_f64() * 1e6, step.origin);
-            }
         }
     }
     blocks[step.output] = Some(output);

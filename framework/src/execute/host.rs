@@ -1,19 +1,20 @@
 //! Runs the steps of a segment on the host, in the arena.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use saber::{Buffer, Context, Result, Store};
 use smallvec::SmallVec;
 
+use super::Data;
 use super::recent::Recent;
-use super::{Data, timing};
 use crate::graph::Bindings;
 use crate::plan::{Action, Binding, BoundStep, HostSegment, Key, Place, Sizing, Source, Written};
 
 /// How many further tokens a decoder is bound for at once. Each token's weights push all that binding reads out of the
 /// caches, and a second binding takes a fraction of the time of the first.
 const TOKENS_AHEAD: i64 = 11;
+/// Kernels have routines of their own for sizes up to this.
+const SMALL: i64 = 64;
 
 /// A binding whose setup has run.
 struct Ready {
@@ -61,8 +62,15 @@ impl Memory {
         bindings: &Bindings,
         data: &mut Data<'_, '_>,
     ) -> Result<()> {
-        let largest = segment.bind(bindings, data.program.machine.team.threads(), Sizing::Largest, None)?;
+        let threads = data.program.machine.team.threads();
+        let largest = segment.bind(bindings, threads, Sizing::Largest, None)?;
         self.make_room(&largest)?;
+        // A smaller size may take another routine, which needs more scratch.
+        for most in std::iter::successors(Some(1), |&most| Some(most + 1 + most / 4)).take_while(|&most| most <= SMALL)
+        {
+            let smaller = segment.bind(&bindings.capped(most), threads, Sizing::Within(&largest), Some(&largest));
+            smaller.map_or(Ok(()), |smaller| self.make_room(&smaller))?;
+        }
         bound.largest = Some(largest);
         self.open(segment, bound, bindings, data).map(drop)
     }
@@ -71,8 +79,7 @@ impl Memory {
     fn make_room(&mut self, binding: &Binding) -> Result<()> {
         for (buffer, bytes) in [(&mut self.arena, binding.arena_bytes), (&mut self.scratch, binding.scratch_bytes)] {
             if buffer.len() < bytes {
-                let old = std::mem::take(buffer).len();
-                *buffer = Buffer::zeroed(bytes.max(old + old / 8))?;
+                *buffer = Buffer::zeroed(bytes.max(buffer.len() + buffer.len() / 8))?;
             }
         }
         Ok(())
@@ -122,16 +129,12 @@ impl Memory {
             segment.sources.iter().try_for_each(|&source| data.on_host(source).map(drop))?;
         }
         let Ready { binding, settled, .. } = self.open(segment, bound, bindings, data)?;
-        let mut run = |step| run_step(step, &mut self.arena, settled, &mut self.scratch, data);
-        if !timing::is_wanted() {
-            return binding.steps.iter().try_for_each(run);
-        }
-        let timed = |step| {
-            let start = Instant::now();
-            run(step).map(|()| start.elapsed())
-        };
-        let times = binding.steps.iter().map(timed).collect::<Result<Vec<_>>>()?;
-        timing::log(&binding.steps, &times, &data.program.machine)
+        let (conditions, machine) = (data.conditions, &data.program.machine);
+        binding.steps.iter().try_for_each(|step| {
+            let (numbers, run) =
+                (&step.work.numbers, || run_step(step, &mut self.arena, settled, &mut self.scratch, data));
+            conditions.step((segment, numbers[0]), || Some(segment.report(numbers, bindings, machine)), run)
+        })
     }
 
     fn prepare(
@@ -146,6 +149,9 @@ impl Memory {
         let slots = binding.slots.iter().map(|written| written.dtype.bytes_of(&written.shape));
         let parts = [data.program.weight_bytes, binding.arena_bytes, binding.settled_bytes, binding.scratch_bytes];
         machine.check_memory(slots.chain(parts).fold(0, usize::saturating_add))?;
+        if matches!(sizing, Sizing::Within(_)) && binding.scratch_bytes > self.scratch.len() {
+            log::warn!("these sizes need more scratch than the net's block has, so it is moved to the heap");
+        }
         self.make_room(&binding)?;
         let mut settled = Buffer::zeroed(binding.settled_bytes)?;
         for step in &binding.setup {
@@ -171,7 +177,6 @@ fn run_step(
     scratch: &mut [u8],
     data: &mut Data<'_, '_>,
 ) -> Result<()> {
-    data.conditions.check()?;
     let Place::Source(Source::Slot(slot)) = step.output else {
         let (Place::Arena(range) | Place::Settled(range)) = &step.output else {
             unreachable!("only slots can be written")
@@ -210,6 +215,7 @@ fn act<'a>(
     data: &'a Data<'_, '_>,
 ) -> Result<()> {
     match &step.work.action {
+        Action::Nothing => {}
         Action::Write(dtype, table) => table.write(*dtype, output),
         Action::Kernel(kernel) => {
             let bytes = |input: &Place| match input {

@@ -11,7 +11,7 @@ mod recent;
 mod repeat;
 mod reserve;
 mod slot;
-mod timing;
+mod stopwatch;
 
 use std::sync::Arc;
 
@@ -22,6 +22,7 @@ pub(crate) use deferred::Specialization;
 pub use interrupt::Interrupt;
 pub(crate) use recent::Recent;
 pub use slot::{Argument, Link, Slot};
+pub use stopwatch::{Lap, Stopwatch};
 
 use crate::graph::Bindings;
 use crate::plan::{Call, Callee, Program, Source, Stage};
@@ -72,6 +73,8 @@ pub struct Conditions<'a> {
     pub link: Option<Link<'a>>,
     /// What may stop it.
     pub interrupt: Option<&'a Interrupt>,
+    /// What times its steps.
+    pub stopwatch: Option<&'a Stopwatch>,
 }
 
 impl Conditions<'_> {
@@ -133,7 +136,11 @@ impl Runner {
     /// A runner that has not run yet.
     pub fn new(program: Arc<Program>) -> Self {
         let slots = vec![Slot::default(); program.slots];
-        let states = program.stages.iter().map(|_| State::default()).collect();
+        let state = |stage: &Stage| match stage {
+            Stage::Call(call) => State { call: call::State::new(call), ..State::default() },
+            _ => State::default(),
+        };
+        let states = program.stages.iter().map(state).collect();
         let (bindings, memory, device_arena) = Default::default();
         Self { program, slots, bindings, states, memory, device_arena }
     }
@@ -150,15 +157,17 @@ impl Runner {
         let Self { program, slots, bindings, states, memory, device_arena } = self;
         let mut data = Data { program, inputs, slots, conditions };
         for (stage, state) in program.stages.iter().zip(states) {
-            conditions.check()?;
             match stage {
                 Stage::Host(segment) => memory.run(segment, &mut state.host, bindings, &mut data)?,
                 Stage::Device(segment) => device_arena.run(segment, &mut state.device, bindings, &mut data)?,
-                // A region's own nodes name themselves.
+                // A region's own steps name and time themselves.
                 Stage::Call(call @ Call { callee: Callee::Deferred(..), .. }) => {
                     state.call.run(call, bindings, &mut data)?
                 }
-                Stage::Call(call) => state.call.run(call, bindings, &mut data).within(|| &call.origin)?,
+                Stage::Call(call) => {
+                    let run = || state.call.run(call, bindings, &mut data);
+                    conditions.step((call, 0), || call.report(), run).within(|| &call.origin)?
+                }
             }
         }
         Ok(())
@@ -195,6 +204,16 @@ impl Runner {
     #[inline]
     fn swap_loan(&mut self, position: usize, slot: &mut Slot) -> bool {
         self.program.loans[position].map(|own| std::mem::swap(&mut self.slots[own], slot)).is_some()
+    }
+
+    /// Frees its outputs, and all that it keeps for the sizes that it has met.
+    pub fn trim(&mut self) {
+        (self.memory, self.device_arena) = Default::default();
+        self.slots.fill(Slot::default());
+        for state in &mut self.states {
+            (state.host, state.device) = Default::default();
+            state.call.trim();
+        }
     }
 
     /// The bytes that it holds for values, with those of its subgraphs.

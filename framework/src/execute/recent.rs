@@ -21,6 +21,10 @@ impl<T> Recent<T> {
         self.0.iter().map(|(entry, _)| entry)
     }
 
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().map(|(entry, _)| entry)
+    }
+
     /// The entry that `matches`, or else a new one, which `make` gives with its bytes, given the newest.
     #[inline]
     pub(super) fn find_or(

@@ -54,6 +54,11 @@ impl Bindings {
         Some(Self { values: values.collect::<Option<_>>()?, memo: None })
     }
 
+    /// A copy with no value above `most`.
+    pub(crate) fn capped(&self, most: i64) -> Self {
+        Self { values: self.values.iter().map(|value| value.map(|value| value.min(most))).collect(), memo: None }
+    }
+
     /// A copy that evaluates each long expression only once, and allocates for that.
     pub(crate) fn remembering(&self) -> Self {
         Self { values: self.values.clone(), memo: Some(Arc::default()) }

@@ -52,8 +52,23 @@ pub struct Lowering<'a> {
 }
 
 /// How a node is named in messages.
-fn describe(node: &Node) -> String {
+pub fn describe(node: &Node) -> String {
     format!("node {:?} ({})", names::label(node), node.operator)
+}
+
+/// The name and the operator of each node that a text [describes](describe). Names keep the escapes of a Rust string.
+pub fn nodes_in(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
+    std::iter::from_fn(move || {
+        let (quoted, mut is_escaped) = (text.split_once("node \"")?.1, false);
+        let end = quoted.find(|next| {
+            let ends = next == '"' && !is_escaped;
+            is_escaped = next == '\\' && !is_escaped;
+            ends
+        })?;
+        let (operator, rest) = quoted[end..].strip_prefix("\" (")?.split_once(')')?;
+        text = rest;
+        Some((&quoted[..end], operator))
+    })
 }
 
 fn expect_lowerings() -> Result<()> {
@@ -118,16 +133,21 @@ impl Lowering<'_> {
         graph.outputs.iter().map(find).collect()
     }
 
-    /// Refuses, in one message, all the operators of `graph` that are not known.
-    pub fn check_support(self, graph: &parser::Graph) -> Result<()> {
-        expect_lowerings()?;
+    /// The operators of `graph` that are not known, each with its nodes.
+    pub fn unsupported(self, graph: &parser::Graph) -> BTreeMap<String, Vec<&Node>> {
         let mut unknown = BTreeMap::<String, Vec<&Node>>::new();
         for_each_node(graph, &mut |node| {
             if self.operators.lowering(&node.domain, &node.operator).is_none() {
-                let dot = if node.domain.is_empty() { "" } else { "." };
-                unknown.entry(format!("{}{dot}{}", node.domain, node.operator)).or_default().push(node);
+                unknown.entry(node.full_operator()).or_default().push(node);
             }
         });
+        unknown
+    }
+
+    /// Refuses all of those in one message.
+    pub fn check_support(self, graph: &parser::Graph) -> Result<()> {
+        expect_lowerings()?;
+        let unknown = self.unsupported(graph);
         let entry = |(name, nodes): (&String, &Vec<&Node>)| {
             let more = if nodes.len() > 1 { format!(" and {} more", nodes.len() - 1) } else { String::new() };
             let reason = out_of_scope(nodes[0]).map(|what| format!("; {what} is out of scope")).unwrap_or_default();

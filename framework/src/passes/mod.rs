@@ -19,6 +19,7 @@ use saber::{DataType, Result};
 use crate::graph::{Graph, Value};
 use rewriter::Rewriter;
 
+type Fusion = [std::sync::Arc<str>; 2];
 type Rule = fn(&mut Rewriter, Value) -> Option<Value>;
 
 /// Spelled-out forms are recognized while each map is still one operator. Epilogues come last, as they hide maps.
@@ -46,14 +47,24 @@ pub fn optimize(graph: &Graph) -> Result<Graph> {
     improve(crate::precision::widen(graph, DataType::F32)?)
 }
 
-pub(crate) fn improve(mut graph: Graph) -> Result<Graph> {
+/// For each node that [`optimize`] makes a part of another, the origins of the two. The second may be fused in turn.
+pub fn fusions(graph: &Graph) -> Result<Vec<Fusion>> {
+    let mut fusions = Vec::new();
+    improve_noting(crate::precision::widen(graph, DataType::F32)?, Some(&mut fusions)).map(|_| fusions)
+}
+
+pub(crate) fn improve(graph: Graph) -> Result<Graph> {
+    improve_noting(graph, None)
+}
+
+fn improve_noting(mut graph: Graph, mut notes: Option<&mut Vec<Fusion>>) -> Result<Graph> {
     for inner in graph.nodes.iter_mut().flat_map(|node| node.work.subgraphs_mut()) {
-        *inner = improve(take(inner))?;
+        *inner = improve_noting(take(inner), notes.as_deref_mut())?;
     }
     for rules in PASSES {
         for _ in 0..MOST_ROUNDS {
             let changed;
-            (graph, changed) = Rewriter::apply(graph, rules)?;
+            (graph, changed) = Rewriter::apply(graph, rules, notes.as_deref_mut())?;
             if !changed {
                 break;
             }

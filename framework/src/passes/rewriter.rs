@@ -2,10 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use saber::{Binary, Context, Expr, Primitive, Result, Scalar, Term};
 
-use super::Rule;
+use super::{Fusion, Rule};
 use crate::build::Builder;
 use crate::graph::{Graph, Op, Value};
 
@@ -17,21 +17,26 @@ pub(super) struct Rewriter {
 
 impl Rewriter {
     /// The new graph, and whether any rule applied.
-    pub(super) fn apply(graph: Graph, rules: &[Rule]) -> Result<(Graph, bool)> {
+    pub(super) fn apply(graph: Graph, rules: &[Rule], notes: Option<&mut Vec<Fusion>>) -> Result<(Graph, bool)> {
         let builder = Builder::with_symbols(graph.symbols);
-        Self::rebuild(graph, rules, builder)
+        Self::rebuild(graph, rules, builder, notes)
     }
 
     /// The graph with its joins of constants folded, which have `elements` in all.
     pub(super) fn fold_joins(graph: Graph, elements: usize) -> Result<Graph> {
         let mut builder = Builder::with_symbols(graph.symbols);
         builder.given_elements = elements;
-        Self::rebuild(graph, &[], builder).map(|(graph, _)| graph)
+        Self::rebuild(graph, &[], builder, None).map(|(graph, _)| graph)
     }
 
-    fn rebuild(graph: Graph, rules: &[Rule], builder: Builder) -> Result<(Graph, bool)> {
+    fn rebuild(
+        graph: Graph,
+        rules: &[Rule],
+        builder: Builder,
+        notes: Option<&mut Vec<Fusion>>,
+    ) -> Result<(Graph, bool)> {
         let mut rewriter = Self { builder, uses: HashMap::default() };
-        let (uses, mut moved, mut changed) = (graph.uses(), vec![Value(0); graph.types.len()], false);
+        let (uses, mut moved, mut replaced) = (graph.uses(), vec![Value(0); graph.types.len()], Vec::new());
         for node in graph.nodes {
             rewriter.origin = node.origin.clone();
             let inputs: Vec<_> = node.inputs.iter().map(|input| moved[input.0]).collect();
@@ -46,14 +51,35 @@ impl Rewriter {
                     let better = rule(&mut rewriter, new);
                     // Later nodes' settings were written for these very sizes.
                     if let Some(better) = better.filter(|&better| rewriter.type_of(better) == rewriter.type_of(new)) {
-                        (new, changed) = (better, true);
+                        replaced.push([std::mem::replace(&mut new, better), better]);
                     }
                 }
                 *rewriter.uses.entry(new).or_default() += uses[old.0];
                 moved[old.0] = new;
             }
         }
-        Ok((rewriter.builder.finish(graph.outputs.iter().map(|output| moved[output.0]).collect()), changed))
+        let outputs: Vec<_> = graph.outputs.iter().map(|output| moved[output.0]).collect();
+        notes.into_iter().for_each(|notes| rewriter.note_fusions(&outputs, &replaced, notes));
+        Ok((rewriter.builder.finish(outputs), !replaced.is_empty()))
+    }
+
+    /// What only a `replaced` value needed has gone into the better one.
+    fn note_fusions(&self, outputs: &[Value], replaced: &[[Value; 2]], notes: &mut Vec<Fusion>) {
+        let mut seen = HashSet::default();
+        let mut reach = |mut open: Vec<Value>| {
+            let mut found = Vec::new();
+            while let Some(value) = open.pop() {
+                if seen.insert(value) {
+                    open.extend(&self.node(value).inputs);
+                    found.extend(self.producer(value).map(|_| self.node(value).origin.clone()));
+                }
+            }
+            found
+        };
+        reach(outputs.to_vec());
+        for &[old, better] in replaced {
+            notes.extend(reach(vec![old]).into_iter().map(|origin| [origin, self.node(better).origin.clone()]));
+        }
     }
 
     /// Whether only one node reads `value`. An output of the graph and a capture by a subgraph count as readers.

@@ -14,19 +14,27 @@ struct Layer {
     input: Value,
     weights: Value,
     bias: Option<Value>,
+    sums: Value,
 }
 
 impl Layer {
     /// Narrower floats would round the changed weights too coarsely, and quantized ones would lose their codes.
     fn find(graph: &mut Rewriter, value: Value) -> Option<Self> {
         let biased = graph.with_constant(value, Binary::Add).filter(|_| graph.is_private(value));
-        let (primitive, operands) = graph.private_primitive(biased.map_or(value, |(sums, _)| sums))?;
+        let sums = biased.map_or(value, |(sums, _)| sums);
+        let (primitive, operands) = graph.private_primitive(sums)?;
         let (Primitive::MatMul { epilogue } | Primitive::Conv { epilogue, .. }) = &primitive else { return None };
         let is_wide = matches!(graph.dtype(value), DataType::F32 | DataType::F64);
         graph
             .as_weight(operands[1])
             .filter(|_| is_wide && epilogue.is_identity() && graph.as_quantized(operands[1]).is_none())?;
-        Some(Self { primitive, input: operands[0], weights: operands[1], bias: biased.map(|(_, bias)| bias) })
+        Some(Self { primitive, input: operands[0], weights: operands[1], bias: biased.map(|(_, bias)| bias), sums })
+    }
+
+    /// The layer with other weights, under its own name.
+    fn with_weights(&self, graph: &mut Rewriter, weights: Value) -> Option<Value> {
+        graph.origin = graph.node(self.sums).origin.clone();
+        graph.compute(self.primitive.clone(), &[self.input, weights]).ok()
     }
 
     /// `factor` shaped to scale the weights, if it is moderate and varies only from one filter or column to the next.
@@ -48,7 +56,7 @@ pub(super) fn fold_scale_into_weights(graph: &mut Rewriter, value: Value) -> Opt
     let layer = Layer::find(graph, scaled)?;
     let per_filter = layer.per_filter(graph, factor)?;
     let weights = graph.map([layer.weights, per_filter], |[w, c]| w * c).ok()?;
-    let sums = graph.compute(layer.primitive, &[layer.input, weights]).ok()?;
+    let sums = layer.with_weights(graph, weights)?;
     let Some(bias) = layer.bias else { return Some(sums) };
     let bias = graph.map([bias, factor], |[b, c]| b * c).ok()?;
     graph.map([sums, bias], |[x, b]| x + b).ok()
@@ -61,7 +69,7 @@ pub(super) fn merge_biases(graph: &mut Rewriter, value: Value) -> Option<Value> 
     let first = layer.bias?;
     layer.per_filter(graph, first).and(layer.per_filter(graph, second))?;
     let bias = graph.map([first, second], |[b, c]| b + c).ok()?;
-    let sums = graph.compute(layer.primitive, &[layer.input, layer.weights]).ok()?;
+    let sums = layer.with_weights(graph, layer.weights)?;
     graph.map([sums, bias], |[x, b]| x + b).ok()
 }
 

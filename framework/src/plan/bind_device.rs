@@ -6,13 +6,26 @@
 use std::sync::Arc;
 
 use saber::device::{self, Kernel};
-use saber::{Context, DataType, Result, Shape};
+use saber::{Context, DataType, Primitive, Result, Shape};
 
 use super::Source;
 use super::segment::{Listed, Segment, Step, Task};
 use crate::graph::Bindings;
 
-pub(crate) type DeviceSegment = Segment<Arc<dyn Kernel>>;
+pub(crate) type DeviceSegment = Segment<DeviceKernel>;
+
+/// A device's kernel, with what it computes.
+#[derive(Clone)]
+pub(crate) struct DeviceKernel {
+    pub(super) kernel: Arc<dyn Kernel>,
+    pub(super) primitive: Arc<Primitive>,
+}
+
+impl DeviceKernel {
+    pub(super) fn has_packed(&self, operand: usize) -> bool {
+        self.kernel.has_packed(operand)
+    }
+}
 
 /// A segment with all sizes known.
 #[derive(Default)]
@@ -26,6 +39,8 @@ pub(crate) struct DeviceBinding {
 
 pub(crate) struct DeviceStep {
     pub(crate) action: DeviceAction,
+    /// Its position in the segment.
+    pub(crate) number: usize,
     pub(crate) lane: usize,
     pub(crate) inputs: Vec<usize>,
     pub(crate) output: usize,
@@ -93,7 +108,7 @@ impl DeviceSegment {
     }
 
     /// A step follows the one that feeds it, unless another already has: it then opens a branch on the idlest lane.
-    fn lanes(&self, steps: &[&Step<Arc<dyn Kernel>>], lanes: usize) -> Vec<usize> {
+    fn lanes(&self, steps: &[&Step<DeviceKernel>], lanes: usize) -> Vec<usize> {
         let mut tails: Vec<Option<(usize, usize)>> = vec![None; lanes];
         let choose = |(position, step): (usize, &&Step<_>)| {
             let feeds = |&lane: &usize| {
@@ -109,7 +124,7 @@ impl DeviceSegment {
 }
 
 impl Placer<'_> {
-    fn bind(&mut self, steps: &[&Step<Arc<dyn Kernel>>], is_setup: bool) -> Result<Vec<DeviceStep>> {
+    fn bind(&mut self, steps: &[&Step<DeviceKernel>], is_setup: bool) -> Result<Vec<DeviceStep>> {
         let (last_use, mut bound) = (self.segment.last_uses(steps), Vec::with_capacity(steps.len()));
         for (position, (step, lane)) in steps.iter().zip(self.segment.lanes(steps, self.free.len())).enumerate() {
             bound.push(self.step(step, lane, is_setup).within(|| &step.origin)?);
@@ -123,7 +138,7 @@ impl Placer<'_> {
         Ok(bound)
     }
 
-    fn step(&mut self, step: &Step<Arc<dyn Kernel>>, lane: usize, is_setup: bool) -> Result<DeviceStep> {
+    fn step(&mut self, step: &Step<DeviceKernel>, lane: usize, is_setup: bool) -> Result<DeviceStep> {
         let buffer = &self.segment.buffers[step.output.buffer];
         let (dtype, shape, mut inputs) = (buffer.dtype, self.bindings.shape(&buffer.dims)?, Vec::new());
         let action = match &step.task {
@@ -136,7 +151,7 @@ impl Placer<'_> {
                 }
                 let operands: Vec<_> =
                     step.inputs.iter().map(|input| input.bind(self.bindings)).collect::<Result<_>>()?;
-                DeviceAction::Kernel(kernel.bind(&operands, &step.output.bind(self.bindings)?)?)
+                DeviceAction::Kernel(kernel.kernel.bind(&operands, &step.output.bind(self.bindings)?)?)
             }
         };
         let bytes = dtype.bytes_of(&shape);
@@ -149,7 +164,7 @@ impl Placer<'_> {
             }
         });
         self.places[step.output.buffer] = Some(output);
-        Ok(DeviceStep { action, lane, inputs, output, origin: step.origin.clone() })
+        Ok(DeviceStep { action, number: step.number, lane, inputs, output, origin: step.origin.clone() })
     }
 
     /// A free block, which grows if it must.

@@ -235,7 +235,7 @@ impl Compiler<'_> {
                 self.buffers[input.buffer].0.home = Some(Source::Slot(self.slot()));
             }
         }
-        let step = Step { task, inputs, output, origin: self.origin.clone(), symbols: Vec::new() };
+        let step = Step { task, inputs, output, origin: self.origin.clone(), number: 0, symbols: Vec::new() };
         self.open_segment().1.push(step);
     }
 

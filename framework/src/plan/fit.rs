@@ -9,6 +9,7 @@ use std::sync::Arc;
 use saber::cpu::chain::{self, Link, Plan};
 use saber::cpu::{self, Job};
 use saber::{Context, DataType, Result, Shape};
+use smallvec::SmallVec;
 
 use super::bind_host::{BoundStep, HostSegment, Step};
 use super::layout::Layout;
@@ -19,7 +20,8 @@ use crate::graph::Bindings;
 pub(crate) struct Work {
     pub(crate) action: Action,
     pub(crate) origin: Arc<str>,
-    /// The positions of its steps.
+    /// The positions of its steps in the segment, and among those that are fitted.
+    pub(crate) numbers: SmallVec<[usize; 2]>,
     pub(super) parts: Range<usize>,
     bands: usize,
     /// Of the buffer that it writes.
@@ -29,6 +31,8 @@ pub(crate) struct Work {
 pub(crate) enum Action {
     Write(DataType, Listed),
     Kernel(cpu::Step),
+    /// A chain that was planned for more images than none.
+    Nothing,
 }
 
 /// Which steps may form chains.
@@ -69,7 +73,12 @@ impl Fitter<'_> {
         let can_link =
             |step: &Step| matches!(&step.task, Task::Kernel(kernel) if chain::can_link(kernel, step.output.dims.len()));
         let (mut all, mut group) = (Vec::with_capacity(self.steps.len()), 0..0);
-        for steps in self.steps.chunk_by(|a, b| can_link(a) && can_link(b) && self.is_private(a, &only_writer)) {
+        // Batches that are equal at the largest sizes need not be at smaller ones.
+        let keep_pace =
+            |a: &Step, b: &Step| !matches!(self.chains, Chains::OfFixedImages) || a.output.dims[0] == b.output.dims[0];
+        let may_follow =
+            |a: &&Step, b: &&Step| can_link(a) && can_link(b) && self.is_private(a, &only_writer) && keep_pace(a, b);
+        for steps in self.steps.chunk_by(may_follow) {
             group = group.end..group.end + steps.len();
             let is_unchanged = |old: &Bindings| {
                 steps.iter().flat_map(|step| &step.symbols).all(|&symbol| old.get(symbol) == self.bindings.get(symbol))
@@ -104,13 +113,16 @@ impl Fitter<'_> {
         for plan in plans {
             let (last, origin) = (steps[plan.links.end - 1], steps[plan.links.start].origin.clone());
             let buffer = &self.segment.buffers[last.output.buffer];
+            let is_empty = || self.bindings.shape(&last.output.dims).is_ok_and(|shape| shape.contains(&0));
             let action = match &last.task {
+                _ if plan.links.len() > 1 && is_empty() => Ok(Action::Nothing),
                 Task::Table(table) => table.evaluate(self.bindings).map(|table| Action::Write(buffer.dtype, table)),
                 Task::Kernel(_) => plan.bind(&links, self.threads).map(Action::Kernel),
             };
             let (action, shape) = (action.within(|| &origin)?, self.bindings.shape(&buffer.dims).within(|| &origin)?);
             let parts = group.start + plan.links.start..group.start + plan.links.end;
-            all.push(Arc::new(Work { action, origin, parts, bands: plan.bands, shape }));
+            let numbers = steps[plan.links].iter().map(|step| step.number).collect();
+            all.push(Arc::new(Work { action, origin, numbers, parts, bands: plan.bands, shape }));
         }
         Ok(())
     }

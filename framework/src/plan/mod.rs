@@ -10,22 +10,26 @@ mod fit;
 mod layout;
 mod ops;
 mod pack;
+mod report;
 mod segment;
+mod survey;
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use parser::Attributes;
-use saber::cpu::{Ceilings, Isa, Kernel, Team};
+use saber::cpu::{Isa, Kernel, Team};
 use saber::device::Device;
 use saber::{Result, Store, ensure};
 
 pub(crate) use bind_device::{DeviceAction, DeviceBinding, DeviceSegment, DeviceStep, Home, best_fit};
 pub(crate) use bind_host::{Binding, BoundStep, HostSegment, Place, Sizing, Written};
 pub(crate) use fit::Action;
+pub use report::StepReport;
 pub(crate) use segment::Key;
+pub use survey::{Lifetime, PlannedStep, Survey};
 
 use crate::execute::{Recent, Slot, Specialization};
-use crate::graph::{Dim, Kernels, Op, Region, Symbol, Type};
+use crate::graph::{Bindings, Dim, Kernels, Op, Region, Symbol, Type};
 use crate::operators::{HostFunction, Operators};
 use crate::precision::Precision;
 
@@ -50,8 +54,6 @@ pub struct Machine {
     pub store: Option<Arc<Store>>,
     /// How many deferred regions lie around the program; 0 for a model's own.
     pub depth: usize,
-    /// Measured when a step is first timed.
-    pub ceilings: Arc<OnceLock<Result<Ceilings>>>,
 }
 
 impl Machine {
@@ -67,7 +69,6 @@ impl Machine {
             memory_cap: usize::MAX,
             store: None,
             depth: 0,
-            ceilings: Arc::default(),
         })
     }
 
@@ -119,16 +120,13 @@ impl Program {
     /// The bytes of the weights as they are held, with those of its subgraphs. A device's count as the model gives them.
     pub fn held_bytes(&self) -> usize {
         let inner = self.stages.iter().map(|stage| match stage {
-            Stage::Call(Call { callee: Callee::If(branches), .. }) => {
-                branches.iter().map(|branch| branch.held_bytes()).sum()
-            }
-            Stage::Call(Call { callee: Callee::Loop { body, .. }, .. }) => body.held_bytes(),
             Stage::Call(Call { callee: Callee::Deferred(_, lowered), .. }) => lowered
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .iter()
                 .map(|each| each.program.held_bytes())
                 .sum(),
+            Stage::Call(call) => call.subgraphs().iter().map(|inner| inner.held_bytes()).sum(),
             _ => 0,
         });
         let own =
@@ -160,6 +158,31 @@ pub(crate) struct Call {
     /// The slot and type of each result.
     pub(crate) outputs: Vec<(usize, Type)>,
     pub(crate) origin: Arc<str>,
+}
+
+impl Call {
+    /// The branches, or the body.
+    pub(crate) fn subgraphs(&self) -> &[Arc<Program>] {
+        match &self.callee {
+            Callee::If(branches) => branches,
+            Callee::Loop { body, .. } => std::slice::from_ref(body),
+            _ => &[],
+        }
+    }
+
+    /// The most iterations of a loop, if that is known before the run. An endless count is one that only the
+    /// loop's condition ends.
+    pub(crate) fn trip_count(&self, program: &Program, bindings: &Bindings) -> Option<usize> {
+        const ENDLESS: i64 = i32::MAX as i64;
+        let count = match (&self.callee, self.inputs.first()?) {
+            (_, Source::Constant(constant)) => {
+                program.constants[*constant].on_host(None).ok()?.tensor().ok()?.numbers().next()?.i64()
+            }
+            (Callee::Loop { count, .. }, _) => count.as_ref()?.evaluate(bindings).ok()?,
+            _ => return None,
+        };
+        (count < ENDLESS).then_some(count.max(0) as usize)
+    }
 }
 
 pub(crate) enum Callee {

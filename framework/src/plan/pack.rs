@@ -8,9 +8,10 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use parser::Weight;
 use saber::cpu::{Kernel, WeightSource};
-use saber::device::{self, DeviceArray};
+use saber::device::DeviceArray;
 use saber::{Arithmetic, Array, Datum, Result, Store};
 
+use super::bind_device::DeviceKernel;
 use super::compile::{Compiler, Draft, Request, Side};
 use super::segment::{Buffer, Segment};
 use super::{Machine, Program, Source, Stage};
@@ -21,7 +22,7 @@ use crate::precision::Precision;
 /// A kernel of either side.
 enum Built {
     Host(Arc<Kernel>),
-    Device(Arc<dyn device::Kernel>),
+    Device(DeviceKernel),
 }
 
 enum Done {
@@ -122,7 +123,8 @@ fn build(request: &Request, weights: &[Weight], store: &Store, machine: &Machine
     let weights = weights.as_ref().map(|weight| weight as &dyn WeightSource);
     let arithmetic = if machine.precision == Precision::Fp16 { Arithmetic::Halves } else { Arithmetic::Singles };
     if let Some(device) = machine.device.filter(|_| *side == Side::Device) {
-        return device.backend().kernel(primitive, operands, weights, arithmetic).map(Built::Device);
+        let kernel = device.backend().kernel(primitive, operands, weights, arithmetic)?;
+        return Ok(Built::Device(DeviceKernel { kernel, primitive: primitive.clone().into() }));
     }
     let types: Vec<_> = operands.iter().map(|operand| (operand.dtype, operand.sizes.len())).collect();
     Kernel::new(primitive, &types, weights.map(|weights| (weights, store)), machine.isa().with(arithmetic))

@@ -36,7 +36,8 @@ pub(super) struct Step<K> {
     pub inputs: Vec<Layout>,
     pub output: Layout,
     pub origin: Arc<str>,
-    /// Those that its sizes depend on, once it is in a segment.
+    /// Once it is in a segment: its position there, and the symbols that its sizes depend on.
+    pub number: usize,
     pub symbols: Vec<Symbol>,
 }
 
@@ -80,7 +81,7 @@ impl<K> Segment<K> {
         let (mut steps, mut buffers, mut symbols, mut sources) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         // The new number of each buffer, and whether it is written or listed as a source by now.
         let mut known = HashMap::default();
-        for Step { task, mut inputs, mut output, origin, symbols: mut own } in drafts {
+        for Step { task, mut inputs, mut output, origin, symbols: mut own, .. } in drafts {
             let task = match task {
                 Task::Table(table) => Task::Table(table),
                 Task::Kernel(number) => Task::Kernel(kernel(number)),
@@ -104,7 +105,7 @@ impl<K> Segment<K> {
                 *is_there |= is_read || operand == written;
             }
             symbols.extend(&own);
-            steps.push(Step { task, inputs, output, origin, symbols: own });
+            steps.push(Step { task, inputs, output, origin, number: steps.len(), symbols: own });
         }
         let mut seen = HashSet::default();
         checks.retain(|check| seen.insert(check.condition.clone()));

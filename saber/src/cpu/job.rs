@@ -115,14 +115,7 @@ impl Job {
 
     /// The multiply-adds of the definition.
     pub(super) fn multiply_adds(&self) -> usize {
-        let shape = |operand: usize| &self.operands[operand].shape[..];
-        let from_end = |operand: usize, axis: usize| shape(operand)[shape(operand).len() - axis];
-        self.result.count().saturating_mul(match self.kernel.primitive {
-            Primitive::MatMul { .. } => from_end(0, 1),
-            Primitive::Conv { .. } => shape(1)[1..].iter().product(),
-            Primitive::Attention { .. } => from_end(2, 2) * (from_end(0, 1) + from_end(2, 1)) / from_end(2, 1).max(1),
-            _ => 0,
-        })
+        self.kernel.primitive.multiply_adds(|operand| &self.operands[operand].shape, &self.result.shape)
     }
 }
 

@@ -99,6 +99,16 @@ impl Kernel {
         self.primitive.multiplies_codes(self.operands.iter().map(|operand| operand.0))
     }
 
+    /// What it computes.
+    pub fn primitive(&self) -> &Primitive {
+        &self.primitive
+    }
+
+    /// The bytes that a run reads of an operand, if the kernel holds its own copy of that.
+    pub fn packed_bytes(&self, operand: usize) -> Option<usize> {
+        self.weights.as_ref().filter(|_| self.has_packed(operand)).map(|weights| weights.bytes())
+    }
+
     /// The bytes of its weights, in all the forms that it has made of them.
     pub fn weight_bytes(&self) -> usize {
         self.weights.as_ref().map_or(0, |weights| weights.held_bytes())

@@ -3,7 +3,6 @@
 //! A [`Kernel`] is a primitive with its weights packed. A [`Job`] checks the geometries of its operands once, and binds
 //! to a [`Step`], which runs with no further checks than those of lengths. A [`chain`] makes one step of several jobs.
 
-mod ceilings;
 pub mod chain;
 mod depthwise;
 mod gather;
@@ -23,7 +22,6 @@ mod team;
 mod transfer;
 mod vector;
 
-pub use ceilings::Ceilings;
 pub use job::Job;
 pub use kernel::{Kernel, compute, result_order, writes_parts};
 pub use products::WeightSource;

@@ -69,8 +69,8 @@ impl Step {
     /// The bytes of the jobs' operands and results.
     pub fn bytes(&self) -> usize {
         let operands = |job: &Job| {
-            let packed = |i: usize| job.kernel.weights.as_ref().filter(|_| i == 1).map(|weights| weights.bytes());
-            let bytes = |i: usize| packed(i).unwrap_or_else(|| job.dtype(i).bytes_of(&job.operands[i].shape));
+            let bytes =
+                |i: usize| job.kernel.packed_bytes(i).unwrap_or_else(|| job.dtype(i).bytes_of(&job.operands[i].shape));
             (0..job.operands.len()).map(bytes).sum::<usize>()
         };
         self.jobs.iter().map(|job| operands(job) + job.result.count() * job.kernel.result_type.size()).sum()

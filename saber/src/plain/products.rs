@@ -2,21 +2,56 @@
 
 use super::reductions::{for_each_row, with_last};
 use super::{Epilogue, fill};
-use crate::{Binary, Number, Result, Shape, View, ViewMut};
+use crate::{Binary, DataType, Number, Result, Shape, View, ViewMut};
 
-/// `sum + (a - zero) * b`
-pub(super) fn multiply_add(sum: Number, a: Number, zero: Option<i128>, b: Number) -> Result<Number> {
-    let a = zero.map_or(a, |zero| Number::Int(a.int() - zero));
-    Binary::Add.apply(sum, Binary::Mul.apply(a, b)?)
+/// The elements of a tensor from one index on, along one axis.
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    view: View<'a>,
+    start: usize,
+    stride: isize,
+}
+
+impl<'a> Line<'a> {
+    /// `axis` counts from the last one.
+    pub fn new(view: View<'a>, index: &[usize], axis: usize) -> Self {
+        let (geometry, axis) = (view.geometry, view.geometry.rank() - 1 - axis);
+        Self {
+            view,
+            start: geometry.position(index),
+            stride: if geometry.shape[axis] == 1 { 0 } else { geometry.strides[axis] },
+        }
+    }
+
+    #[inline(always)]
+    fn get(self, dtype: DataType, k: usize) -> Number {
+        dtype.load(self.view.bytes, self.start.wrapping_add_signed(k as isize * self.stride))
+    }
+}
+
+/// `sum + (a[k] - zero) * b[k]` for each `k` below `count`.
+pub(super) fn add_products(
+    sum: Number,
+    (a, zero): (Line<'_>, Option<i128>),
+    b: Line<'_>,
+    count: usize,
+) -> Result<Number> {
+    // The same sum, with the type known: a whole model must be checked in seconds.
+    if (a.view.dtype, b.view.dtype) == (DataType::F32, DataType::F32) {
+        let product = |k: usize| a.get(DataType::F32, k).float() * b.get(DataType::F32, k).float();
+        return Ok((0..count).fold(sum.float(), |sum, k| sum + product(k)).into());
+    }
+    (0..count).try_fold(sum, |sum, k| {
+        let (a, b) = (a.get(a.view.dtype, k), b.get(b.view.dtype, k));
+        Binary::Add.apply(sum, Binary::Mul.apply(zero.map_or(a, |zero| Number::Int(a.int() - zero)), b)?)
+    })
 }
 
 /// The element of `a × b` at `index`.
 fn product(a: View<'_>, zero: Option<i128>, b: View<'_>, index: &[usize]) -> Result<Number> {
     let (mut in_a, mut in_b) = (Shape::from(index), Shape::from(index));
-    (0..a.shape()[a.shape().len() - 1]).try_fold(Number::Int(0), |sum, k| {
-        (in_a[index.len() - 1], in_b[index.len() - 2]) = (k, k);
-        multiply_add(sum, a.get(&in_a), zero, b.get(&in_b))
-    })
+    (in_a[index.len() - 1], in_b[index.len() - 2]) = (0, 0);
+    add_products(Number::Int(0), (Line::new(a, &in_a, 0), zero), Line::new(b, &in_b, 1), a.shape()[a.shape().len() - 1])
 }
 
 pub(super) fn matmul(

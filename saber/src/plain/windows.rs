@@ -1,6 +1,6 @@
 //! Convolution and pooling.
 
-use super::products::multiply_add;
+use super::products::{Line, add_products};
 use super::reductions::extreme_of_nothing;
 use super::{Epilogue, fill};
 use crate::{Binary, Number, Pooling, Result, Shape, View, ViewMut, Window, for_each_index};
@@ -41,14 +41,12 @@ pub(super) fn conv(
     let (filters, channels) = (weights.shape()[0] / groups, weights.shape()[1]);
     fill(result, |index| {
         let (mut source, mut in_weights, mut sum) = (Shape::from(index), Shape::from(index), Number::Int(0));
-        in_weights[0] = index[1];
+        (in_weights[0], in_weights[1], source[1]) = (index[1], 0, index[1] / filters * channels);
         for_each_index(&window.kernel, |tap| {
             if locate(window, x, index, tap, &mut source) == Place::Input {
                 in_weights[2..].copy_from_slice(tap);
-                for channel in 0..channels {
-                    (source[1], in_weights[1]) = (index[1] / filters * channels + channel, channel);
-                    sum = multiply_add(sum, x.get(&source), zero, weights.get(&in_weights))?;
-                }
+                let lines = [(x, &source), (weights, &in_weights)].map(|(view, at)| Line::new(view, at, tap.len()));
+                sum = add_products(sum, (lines[0], zero), lines[1], channels)?;
             }
             Result::<()>::Ok(())
         })?;

@@ -159,6 +159,17 @@ impl Primitive {
         }
     }
 
+    /// The multiply-adds of the definition, given the shape of each operand and of the result.
+    pub fn multiply_adds<'a>(&self, shape: impl Fn(usize) -> &'a [usize], result: &[usize]) -> usize {
+        let from_end = |operand: usize, axis: usize| shape(operand)[shape(operand).len() - axis];
+        result.iter().product::<usize>().saturating_mul(match self {
+            Self::MatMul { .. } => from_end(0, 1),
+            Self::Conv { .. } => shape(1)[1..].iter().product(),
+            Self::Attention { .. } => from_end(2, 2) * (from_end(0, 1) + from_end(2, 1)) / from_end(2, 1).max(1),
+            _ => 0,
+        })
+    }
+
     /// The epilogue of the result, if this kind of primitive has one.
     pub fn epilogue(&self) -> Option<&Expr> {
         match self {

@@ -3,14 +3,17 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use anakin::{Array, Auto, DataType, Datum, Declared, Graph, Port, Precision, Result, Size};
+use anakin::{Array, Auto, DataType, Datum, Declared, Graph, Input, Net, Port, Precision, Result, RunType, Size};
 use parser::tensors::{self, Format};
 use saber::{Context, Number, bail, ensure, error};
 
-/// Each input's name and value. A named initializer is made an input.
-pub fn gather<P: Precision>(graph: &mut Graph<Auto, P>, files: &[OsString]) -> Result<Vec<(String, Datum)>> {
+/// Each input's name and value.
+pub type Data = Vec<(String, Datum)>;
+
+/// A named initializer is made an input.
+pub fn gather<P: Precision>(graph: &mut Graph<Auto, P>, files: &[OsString]) -> Result<Data> {
     if files.is_empty() {
-        return random(&graph.inputs().into_iter().filter(|port| !is_tied(graph, &port.name)).collect::<Vec<_>>());
+        return random(graph);
     }
     let (positional, mut data) = (graph.inputs(), Vec::new());
     let (named, unnamed): (Vec<_>, Vec<_>) = files.iter().map(|file| split(file)).partition(|(name, _)| name.is_some());
@@ -55,8 +58,19 @@ pub fn gather<P: Precision>(graph: &mut Graph<Auto, P>, files: &[OsString]) -> R
 }
 
 /// Such an input needs no value, and takes one as the start of its state.
-pub fn is_tied<P: Precision>(graph: &Graph<Auto, P>, input: &str) -> bool {
+fn is_tied<P: Precision>(graph: &Graph<Auto, P>, input: &str) -> bool {
     graph.ties().iter().any(|tie| tie.input == input)
+}
+
+/// Sets the states that `data` has, and gives the other inputs.
+pub fn start<'a, P: Precision, R: RunType>(
+    graph: &Graph<Auto, P>,
+    net: &mut Net<Auto, P, R>,
+    data: &'a Data,
+) -> Result<Vec<(&'a str, Input<'a>)>> {
+    let (states, others): (Vec<_>, Vec<_>) = data.iter().partition(|(name, _)| is_tied(graph, name));
+    states.iter().try_for_each(|(name, datum)| net.set_state(name, datum))?;
+    Ok(others.into_iter().map(|(name, datum)| (name.as_str(), datum.into())).collect())
 }
 
 /// `NAME=FILE`, unless the whole argument names a file.
@@ -85,17 +99,17 @@ pub fn read(path: &Path, port: &Port) -> Result<Vec<(Option<String>, Datum)>> {
     Ok(vec![(None, tensors::read_raw(path, *dtype, &shape)?.into())])
 }
 
-/// Floats from -1 to 1, and zeros and ones for the rest, which are valid as tokens and as masks. A free size is 1.
-fn random(ports: &[Port]) -> Result<Vec<(String, Datum)>> {
+/// Floats from -1 to 1, and zeros and ones for the rest, which are valid as tokens and as masks.
+fn random<P: Precision>(graph: &Graph<Auto, P>) -> Result<Data> {
+    let ports: Vec<_> = graph.inputs().into_iter().filter(|port| !is_tied(graph, &port.name)).collect();
     if !ports.is_empty() {
         crate::tell(format_args!("no --input is given, so the inputs get seeded random values"));
     }
     let mut generator = fastrand::Rng::with_seed(0);
     let mut fill = |Port { name, declared }: &Port| {
-        let Declared::Tensor(dtype, Some(sizes)) = declared else {
+        let (Declared::Tensor(dtype, _), Some(shape)) = (declared, graph.sample_shape(name)?) else {
             bail!(Shape, "input {name:?} has no known shape; give --shape or --input")
         };
-        let shape: Vec<_> = sizes.iter().map(|size| if let Size::Fixed(size) = size { *size } else { 1 }).collect();
         let numbers = std::iter::repeat_with(|| {
             if dtype.is_float() { Number::from(2.0 * generator.f64() - 1.0) } else { generator.bool().into() }
         });

@@ -7,6 +7,7 @@ mod benchmark;
 mod calibrate;
 mod inputs;
 mod outputs;
+mod tools;
 
 use std::io::Write;
 use std::path::Path;
@@ -16,7 +17,7 @@ use std::time::Instant;
 use anakin::{
     AsyncRun, Auto, Device, Graph, Input, Net, Options, Outputs, Precision, PrecisionKind, Result, RunType, SyncRun,
 };
-use arguments::{Command, Model, Pack, Run, Target};
+use arguments::{Command, Model, Pack, Run, Target, Trial};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use saber::Context;
@@ -40,13 +41,24 @@ fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
     let done = match Command::parse() {
         Command::Run(arguments) if arguments.sync => {
-            with_precision!(arguments.model.precision, P => run::<P, SyncRun>(&arguments))
+            with_precision!(arguments.trial.model.precision, P => run::<P, SyncRun>(&arguments))
         }
-        Command::Run(arguments) => with_precision!(arguments.model.precision, P => run::<P, AsyncRun>(&arguments)),
+        Command::Run(arguments) => {
+            with_precision!(arguments.trial.model.precision, P => run::<P, AsyncRun>(&arguments))
+        }
         Command::Pack(arguments) => match &arguments.calibrate {
             Some(folder) => pack_calibrated(&arguments, folder),
             None => with_precision!(arguments.model.precision, P => pack::<P>(&arguments)),
         },
+        Command::Inspect(arguments) => {
+            with_precision!(arguments.trial.model.precision, P => tools::inspect::<P>(&arguments))
+        }
+        Command::Profile(arguments) => {
+            with_precision!(arguments.trial.model.precision, P => tools::profile::<P>(&arguments))
+        }
+        Command::Validate(arguments) => {
+            with_precision!(arguments.trial.model.precision, P => tools::validate::<P>(&arguments))
+        }
         Command::Devices => devices(),
     };
     done.map_or_else(
@@ -110,7 +122,7 @@ fn devices() -> Result<()> {
     print(&Device::list()?.into_iter().map(describe).collect::<Vec<_>>())
 }
 
-fn options(arguments: &Run) -> Result<Options> {
+fn options(arguments: &Trial) -> Result<Options> {
     let options = arguments.threads.map_or_else(Options::new, |threads| Options::new().threads(threads.into()));
     Ok(match (arguments.target, &arguments.device) {
         (None | Some(Target::Opencl | Target::Auto), Some(device)) => options.device(Device::find(device)?),
@@ -124,22 +136,20 @@ fn options(arguments: &Run) -> Result<Options> {
 }
 
 fn run<P: Precision, R: RunType>(arguments: &Run) -> Result<()> {
-    let start = Instant::now();
-    let options = options(arguments)?;
-    let mut graph = load(&arguments.model)?;
+    let (trial, start) = (&arguments.trial, Instant::now());
+    let options = options(trial)?;
+    let mut graph = load(&trial.model)?;
     let opening = start.elapsed();
-    let data = inputs::gather(&mut graph, &arguments.inputs)?;
+    let data = inputs::gather(&mut graph, &trial.inputs)?;
     let destination = outputs::Destination::new(arguments.output.as_deref(), arguments.format, graph.outputs())?;
 
     let start = Instant::now();
-    set_node_precisions(&mut graph, &arguments.model)?;
-    let mut net: Net<Auto, P, R> = Net::with_options(&graph, &options).within(|| arguments.model.model.display())?;
+    set_node_precisions(&mut graph, &trial.model)?;
+    let mut net: Net<Auto, P, R> = Net::with_options(&graph, &options).within(|| trial.model.model.display())?;
     let mut timings = benchmark::Timings::new(opening + start.elapsed());
-    let (states, data): (Vec<_>, Vec<_>) = data.iter().partition(|(name, _)| inputs::is_tied(&graph, name));
+    let inputs = inputs::start(&graph, &mut net, &data)?;
     drop(graph);
 
-    states.iter().try_for_each(|(name, datum)| net.set_state(name, datum))?;
-    let inputs: Vec<(&str, Input<'_>)> = data.iter().map(|(name, datum)| (name.as_str(), datum.into())).collect();
     let runs = if arguments.benchmark {
         arguments.iterations.map_or(benchmark::ITERATIONS, usize::from).saturating_add(1)
     } else {
@@ -152,7 +162,7 @@ fn run<P: Precision, R: RunType>(arguments: &Run) -> Result<()> {
 
     let mut lines = destination.write(&results.to_vec()?)?;
     lines.extend(arguments.benchmark.then(|| timings.summary()));
-    lines.extend(arguments.json.then(|| timings.json()));
+    lines.extend(trial.json.then(|| timings.json()));
     print(&lines)
 }
 
