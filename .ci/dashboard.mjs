@@ -1,6 +1,7 @@
 // Uses the dashboard in headless Chromium, with no network.
 // Usage, from the repository's root: node .ci/dashboard.mjs CHROMIUM COMMAND FOLDER MODEL...
 // FOLDER has `playwright-core` installed, and gets each model's page and a screenshot of each view.
+// Flags may follow a MODEL in the same argument, as in "model.onnx --tie=y=x".
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -23,7 +24,7 @@ async function open(name, ...flags) {
 }
 
 for (const [number, model] of models.entries()) {
-  const { nodes, plan } = await open(number, "--model", model, "--profile");
+  const { nodes, plan } = await open(number, "--model", ...model.split(" --").map((part, i) => (i ? `--${part}` : part)), "--profile");
   const { nodes: [name] } = plan.steps.findLast((step) => step.multiply_adds > 0 && step.runs > 0);
   for (const [view, count] of [["before", nodes.filter((node) => node.operator !== "Constant").length], ["after", plan.steps.length]]) {
     await page.click(`#${view}`);

@@ -40,6 +40,10 @@ pub use target::*;
 pub use tensor::*;
 pub use worker::{Pending, Worker};
 
+#[cfg(all(doctest, feature = "tools"))]
+#[doc = include_str!("../docs/tools.md")]
+struct ToolManual;
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingManual;

@@ -253,6 +253,9 @@ fn the_tools_report_and_a_dump_is_a_reference() -> Result<()> {
         report.contains("1 of 2 values") && report.contains("8.00e-1") && error.contains("\"y\" differs"),
         "{report}"
     );
+    for line in ["validate --reference right --dump right/", "profile --csv one.anakin", "inspect --html a.bin"] {
+        assert!(folder.exits(1, &format!("{line} {given}"))[1].contains("is read by this command"), "{line}");
+    }
     assert!(folder.exits(1, &format!("validate {given} --dump right --value z"))[1].contains("no value \"z\""));
     Ok(())
 }

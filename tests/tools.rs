@@ -115,6 +115,8 @@ fn validating_names_the_node_whose_weight_has_changed() -> Result<()> {
     let changed = layers(9, 16)?.validate(&inputs, Reference::Tensors(&dumped), 1e-4, &options)?;
     assert!(changed.to_string().contains(r#"the first is value "second" of node "second" (MatMul)"#), "{changed}");
     assert_eq!(changed.unmatched, ["elsewhere"]);
+    let partly = layers(2, 16)?.validate(&inputs, Reference::Tensors(&dumped[..2]), 1e-4, &options)?;
+    assert!(partly.to_string().contains("outputs that are not compared: =third_on"), "{partly}");
     let same_bits: Vec<_> = right.values.iter().zip(&changed.values).map(|(a, b)| a.crc32 == b.crc32).collect();
     assert_eq!(same_bits, [true, true, false, false, false, false]);
     assert_refused(
@@ -131,15 +133,15 @@ fn shapes_and_numbers_that_are_not_finite_must_agree() -> Result<()> {
     let x = sketch.input(DataType::F32, &[None]);
     let y = sketch.op("Neg", &[&x]);
     sketch.output(&y);
-    let (inputs, nan) = ([("input_0", ([3], vec![f32::NAN, f32::MAX, -4.0]).into())], f32::NAN);
+    let (inputs, nan) = ([("input_0", ([3], vec![f32::NAN, 1e9, -4.0]).into())], f32::NAN);
     for (expected, error) in [
-        (vec![nan, f32::MIN, 4.0], 0.0),
-        (vec![nan, f32::MIN, 5.0], 0.2),
-        (vec![0.0, f32::MIN, 4.0], f64::INFINITY),
+        (vec![nan, -1e9, 4.0], 0.0),
+        (vec![nan, -1e9, 5.0], 0.2),
+        (vec![0.0, -1e9, 4.0], f64::INFINITY),
         (vec![nan, f32::NEG_INFINITY, 4.0], f64::INFINITY),
-        (vec![nan, f32::MIN], f64::INFINITY),
+        (vec![nan, -1e9], f64::INFINITY),
     ] {
-        let reference = [(y.clone(), Array::vector(expected).into())];
+        let reference = [("output_0".to_owned(), Array::vector(expected).into())];
         let found = sketch.graph.validate(&inputs, Reference::Tensors(&reference), 1e-4, &Options::new())?;
         assert_eq!((found.values[0].error, found.first_difference.is_some()), (Some(error), error > 0.0));
     }

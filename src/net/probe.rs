@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use framework::execute::{Argument, Stopwatch};
+use framework::execute::Stopwatch;
 use framework::plan::Survey;
 use saber::{DataType, Datum, Result, Shape};
 
@@ -12,15 +12,14 @@ use crate::graph::Document;
 use crate::{Device, Input, Precision, RunType, Target};
 
 impl<T: Target, P: Precision, R: RunType> Net<T, P, R> {
-    /// The plan for inputs of these forms. A tied one has that of its state.
-    pub(crate) fn survey(&self, forms: &[Option<(DataType, Shape)>]) -> Result<Survey> {
+    /// The plan for inputs of these forms. A tied one that has none gets that of its state.
+    pub(crate) fn survey(&self, forms: &mut [Option<(DataType, Shape)>]) -> Result<Survey> {
         let Session { runner, states, tied, .. } = &self.session;
-        let stored = |state: usize| {
-            Argument::Slot(states[state].carry.stored()).form().ok().map(|(dtype, shape)| (dtype, shape.into()))
-        };
-        runner
-            .program()
-            .survey(forms.iter().zip(&tied[0]).map(|(form, state)| state.map_or_else(|| form.clone(), stored)))
+        runner.program().survey(forms.iter_mut().zip(&tied[0]).map(|(form, state)| {
+            let Some(carry) = state.map(|state| &states[state].carry) else { return form.clone() };
+            *form = form.take().or(carry.form().ok());
+            form.as_ref().map(|(dtype, shape)| (*dtype, carry.stored_shape(shape)))
+        }))
     }
 
     pub(crate) fn rehearse(&mut self, inputs: &[(&str, Input<'_>)], stopwatch: &Stopwatch) -> Result<()> {

@@ -103,7 +103,7 @@ impl<T: Target, P: Precision> Graph<T, P> {
 }
 
 /// The plan and the bytes of the weights, for inputs of some forms.
-type Planner<'a> = &'a dyn Fn(&[Option<Form>]) -> Result<(Survey, usize)>;
+type Planner<'a> = &'a dyn Fn(&mut [Option<Form>]) -> Result<(Survey, usize)>;
 
 impl Document {
     fn sample_form(&self, port: &Port) -> Option<Form> {
@@ -120,14 +120,18 @@ impl Document {
         ensure!(ceilings.multiply_adds > 0.0 && ceilings.bytes > 0.0, Value, "the ceilings must be above 0");
         let (graph, inputs) = (inline_functions(&self.model, &self.operators)?, self.inputs());
         let lowering = Lowering { operators: &self.operators, opsets: &self.model.opsets };
-        let mut forms: Vec<_> = inputs.list.iter().map(|port| self.sample_form(port)).collect();
+        let mut forms: Vec<_> = inputs
+            .list
+            .iter()
+            .map(|port| self.sample_form(port).filter(|_| !self.ties.contains_key(&port.name)))
+            .collect();
         for &(name, shape) in shapes {
             let position = inputs.find(name)?;
             if let Declared::Tensor(dtype, _) = inputs.list[position].declared {
                 forms[position] = inputs.check(position, Ok((dtype, shape))).map(|()| Some((dtype, shape.into())))?;
             }
         }
-        let ((plan, weight_bytes), refusal) = match planner(&forms) {
+        let ((plan, weight_bytes), refusal) = match planner(&mut forms) {
             Ok(planned) => (planned, None),
             Err(error) => (Default::default(), Some(error.to_string())),
         };
@@ -170,8 +174,7 @@ impl Document {
             .map(|tie| if are_inputs { [&tie.input, &tie.output] } else { [&tie.output, &tie.input] });
         let report = |(position, port): (usize, &Port)| {
             let tied_to = ends.clone().find(|[own, _]| **own == port.name).map(|[_, other]| other.clone());
-            let shape =
-                forms.get(position).filter(|_| tied_to.is_none()).and_then(|form| Some(form.as_ref()?.1.to_vec()));
+            let shape = forms.get(position).and_then(|form| Some(form.as_ref()?.1.to_vec()));
             PortReport {
                 name: port.name.clone(),
                 alias: ports.alias(position),

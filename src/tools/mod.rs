@@ -14,4 +14,5 @@ pub use framework::plan::{Lifetime, PlannedStep, StepReport, Survey};
 pub use inspect::{Ceilings, Fusion, Inspection, PortReport};
 pub use outline::{NodeReport, Operand};
 pub use profile::{Profile, Rates, TimedKind, TimedStep};
+pub use text::printable;
 pub use validate::{CheckedValue, Reference, Validation};

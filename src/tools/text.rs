@@ -15,21 +15,22 @@ fn scaled(value: f64) -> String {
     )
 }
 
-fn plain(text: &str) -> String {
+/// The text with its control characters escaped, so that a terminal only shows it.
+pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
 
 fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    Vec::from_iter(names.into_iter().map(|name| plain(name))).join(", ")
+    Vec::from_iter(names.into_iter().map(|name| printable(name))).join(", ")
 }
 
 impl Display for PortReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        write!(f, "{}", plain(&self.name))?;
+        write!(f, "{}", printable(&self.name))?;
         self.alias.iter().try_for_each(|alias| write!(f, " ({alias})"))?;
-        write!(f, ": {}", plain(&self.declared))?;
+        write!(f, ": {}", printable(&self.declared))?;
         self.shape.iter().try_for_each(|shape| write!(f, ", planned as {shape:?}"))?;
-        self.tied_to.iter().try_for_each(|other| write!(f, ", tied to {}", plain(other)))
+        self.tied_to.iter().try_for_each(|other| write!(f, ", tied to {}", printable(other)))
     }
 }
 
@@ -42,7 +43,7 @@ impl Display for Inspection {
         let operators = self.operators.iter().map(|(operator, count)| format!("{count} {operator}"));
         writeln!(f, "operators\n  {}", list(&Vec::from_iter(operators)))?;
         for (operator, nodes) in &self.unsupported {
-            writeln!(f, "  not supported: {} in {}", plain(operator), list(nodes))?;
+            writeln!(f, "  not supported: {} in {}", printable(operator), list(nodes))?;
         }
         if !self.fusions.is_empty() {
             writeln!(f, "fused")?;
@@ -51,13 +52,18 @@ impl Display for Inspection {
                 .try_for_each(|fusion| writeln!(f, "  into {}: {}", fusion.into, list(&fusion.nodes)))?;
         }
         if let Some(refusal) = &self.refusal {
-            return write!(f, "{}parameters\nno plan: {}", scaled(self.parameters as f64), plain(refusal));
+            return write!(
+                f,
+                "parameters: {}\nno plan: {}",
+                scaled(self.parameters as f64).trim_end(),
+                printable(refusal)
+            );
         }
         writeln!(f, "steps\n  {:>6} {:>11} {:>10}  place: nodes: work", "runs", "arithmetic", "traffic")?;
         for PlannedStep { step, runs, is_sized, .. } in &self.plan.steps {
             let amount = |amount: u64, unit: &str| if *is_sized { scaled(amount as f64) + unit } else { "?".into() };
             let (arithmetic, traffic) = (amount(step.multiply_adds, "MAC"), amount(step.bytes, "B"));
-            let (place, nodes, work) = (plain(&step.place), list(&step.nodes), plain(&step.description));
+            let (place, nodes, work) = (printable(&step.place), list(&step.nodes), printable(&step.description));
             writeln!(f, "  {runs:>6} {arithmetic:>11} {traffic:>10}  {place}: {nodes}: {work}")?;
         }
         let [parameters, multiply_adds] = [self.parameters, self.multiply_adds].map(|count| scaled(count as f64));
@@ -65,7 +71,8 @@ impl Display for Inspection {
             [self.weight_bytes, self.plan.arena_bytes, self.plan.scratch_bytes].map(|bytes| scaled(bytes as f64));
         writeln!(
             f,
-            "{parameters}parameters, {multiply_adds}MAC in {} steps, {}",
+            "parameters: {}\nwork: {multiply_adds}MAC in {} steps, {}",
+            parameters.trim_end(),
             self.plan.steps.len(),
             self.precision
         )?;
@@ -78,7 +85,9 @@ impl Display for Inspection {
         write!(f, "estimate: {:.3} ms at {gmacs} GMAC/s and {gigabytes} GB/s", self.estimated_seconds * 1e3)?;
         match self.plan.steps.iter().filter(|planned| !planned.is_sized && planned.runs > 0).count() {
             0 => Ok(()),
-            count => write!(f, ", without the {count} of the steps whose sizes only a run knows"),
+            count => {
+                write!(f, ", without {count} of the steps, whose sizes only a run knows or do not fit these inputs")
+            }
         }
     }
 }
@@ -96,7 +105,7 @@ impl Display for Profile {
         heading(f, "place: nodes: work")?;
         for timed in &self.steps {
             let step = &timed.step;
-            row(f, &timed.rates, &plain(&format!("{}: {}: {}", step.place, list(&step.nodes), step.description)))?;
+            row(f, &timed.rates, &printable(&format!("{}: {}: {}", step.place, list(&step.nodes), step.description)))?;
         }
         writeln!(f).and_then(|()| heading(f, "kind"))?;
         self.kinds.iter().try_for_each(|kind| row(f, &kind.rates, kind.kind))?;
@@ -109,7 +118,7 @@ impl Display for CheckedValue {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "value {:?}", self.name)?;
         let mut origin = self.node.iter().zip(&self.operator);
-        origin.try_for_each(|(node, operator)| write!(f, " of node \"{node}\" ({})", plain(operator)))?;
+        origin.try_for_each(|(node, operator)| write!(f, " of node \"{node}\" ({})", printable(operator)))?;
         write!(f, ", {}", self.form)?;
         self.expected_form
             .iter()
@@ -124,8 +133,14 @@ impl Display for CheckedValue {
 
 impl Display for Validation {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        if !self.unmatched.is_empty() {
-            writeln!(f, "not compared, as the model computes no such value: {}", list(&self.unmatched))?;
+        if let Some(first) = self.unmatched.first() {
+            writeln!(f, "references that match no value: {}, such as {first:?}", self.unmatched.len())?;
+        }
+        if !self.unchecked_outputs.is_empty() {
+            writeln!(f, "outputs that are not compared: {}", list(&self.unchecked_outputs))?;
+        }
+        if self.checks_only_kernels {
+            writeln!(f, "a packed file is compared with itself; the values of its source would check the packing too")?;
         }
         let (compared, tolerance) =
             (self.values.iter().filter_map(|value| Some((value, value.error?))), self.tolerance);

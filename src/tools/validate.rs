@@ -14,12 +14,15 @@ use crate::graph::Document;
 use crate::net::predict_once;
 use crate::{Device, Graph, Input, Options, Precision, PrecisionKind, Target};
 
+/// Equal numbers from this size on, as masks have them, would hide any error beside them.
+const MASK: f64 = 1e4;
+
 /// What a model's values are held against.
 #[derive(Clone, Copy, Debug)]
 pub enum Reference<'a> {
     /// The plain interpreter, on the model as it is written.
     Interpreter,
-    /// Values by their names in the model. Any of them will do.
+    /// Values by their names in the model, or as `output_0`, `output_1`, ... Any of them will do.
     Tensors(&'a [(String, Datum)]),
     /// Nothing, for the checksums and the values alone.
     Nothing,
@@ -36,8 +39,12 @@ pub struct Validation {
     /// The values of the main graph that depend on an input, in the order in which they are computed.
     /// A packed file has only its outputs.
     pub values: Vec<CheckedValue>,
-    /// The given tensors that are none of those.
+    /// The given tensors that are none of those, and no inputs.
     pub unmatched: Vec<String>,
+    /// The outputs that have no reference.
+    pub unchecked_outputs: Vec<String>,
+    /// Whether the interpreter ran a packed file, which checks the kernels but not the packing.
+    pub checks_only_kernels: bool,
 }
 
 /// One value of the optimized model.
@@ -97,14 +104,22 @@ impl Document {
         // A tied input that is given is one like any other.
         own.ties.retain(|input, _| inputs.iter().all(|(name, _)| ports.position(name) != ports.position(input)));
         let (mut found, (watched, nodes)) = (predict_once(&own, options, device, inputs)?, own.watched()?);
-        let order = watched.outputs().list;
+        let (order, outputs) = (watched.outputs().list, self.outputs());
         if order.iter().any(|port| !found.contains_key(&port.name)) {
             let all = predict_once(&watched, options, device, inputs).within(|| "with every value kept")?;
             found = all.into_iter().chain(found).collect();
         }
         let expected: HashMap<_, _> = match reference {
             Reference::Nothing => HashMap::new(),
-            Reference::Tensors(tensors) => tensors.iter().cloned().collect(),
+            Reference::Tensors(tensors) => {
+                let real = |name: &String| match outputs.position(name).filter(|_| !found.contains_key(name)) {
+                    Some(position) => outputs.list[position].name.clone(),
+                    None => name.clone(),
+                };
+                let results =
+                    tensors.iter().filter(|(name, _)| found.contains_key(name) || ports.position(name).is_none());
+                results.map(|(name, datum)| (real(name), datum.clone())).collect()
+            }
             Reference::Interpreter => {
                 let precision = Some(self.recipe.precision).filter(|&own| own == PrecisionKind::Fp64);
                 let plain =
@@ -127,7 +142,10 @@ impl Document {
         };
         let values: Vec<_> = order.into_iter().filter_map(check).collect();
         let first_difference = values.iter().find(|value| value.error.is_some_and(|error| error > tolerance)).cloned();
-        Ok(Validation { tolerance, first_difference, values, unmatched })
+        let unchecked_outputs =
+            outputs.list.into_iter().map(|port| port.name).filter(|name| !expected.contains_key(name)).collect();
+        let checks_only_kernels = self.packed.is_some() && matches!(reference, Reference::Interpreter);
+        Ok(Validation { tolerance, first_difference, values, unmatched, unchecked_outputs, checks_only_kernels })
     }
 
     /// The model, not yet optimized, with its inner values as outputs too.
@@ -186,8 +204,7 @@ fn distance(found: &Datum, expected: &Datum) -> (f64, f64) {
             difference if difference.is_nan() => f64::INFINITY,
             difference => difference,
         };
-        // A mask's huge numbers would hide any error beside them.
-        let size = if b.abs() < 1e30 || difference > 0.0 && b.is_finite() { b } else { 0.0 };
+        let size = if b.abs() < MASK || difference > 0.0 && b.is_finite() { b } else { 0.0 };
         (squares, sizes, largest) = (squares + difference * difference, sizes + size * size, largest.max(difference));
     }
     let error = if squares == 0.0 { 0.0 } else { (squares / sizes).sqrt() };

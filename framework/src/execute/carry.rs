@@ -46,6 +46,11 @@ impl Carry {
         Ok((dtype, if self.axis == 0 { stored.into() } else { shown() }))
     }
 
+    /// A shape of the input, in the order in which it is stored.
+    pub fn stored_shape(&self, shape: &[usize]) -> Shape {
+        axis_first(shape.len(), self.axis)[0].iter().map(|&axis| shape[axis]).collect()
+    }
+
     /// The value, in the model's order.
     pub fn get(&self) -> Result<&Slot> {
         if self.axis == 0 {
@@ -74,7 +79,7 @@ impl Carry {
 
     /// Makes it zeros, in the memory that it has.
     pub fn reset(&mut self, dtype: DataType, shape: &[usize]) -> Result<()> {
-        let stored: Shape = axis_first(shape.len(), self.axis)[0].iter().map(|&axis| shape[axis]).collect();
+        let stored = self.stored_shape(shape);
         self.slot.recycle(dtype, &stored)?.bytes_mut()?.fill(0);
         (self.is_given, self.shown) = (false, OnceLock::new());
         Ok(())

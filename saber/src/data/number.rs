@@ -64,7 +64,10 @@ impl Number {
     /// The nearest `i64`, without the fraction.
     #[inline]
     pub fn i64(self) -> i64 {
-        self.int().clamp(i64::MIN.into(), i64::MAX.into()) as i64
+        match self {
+            Self::Int(value) => value.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+            Self::Float(value) => value as i64,
+        }
     }
 
     /// Whether the value is not zero.

@@ -52,5 +52,5 @@ fn report(layers: &[LayerReport], samples: usize) -> Vec<String> {
         Some(format!("{node}: {form}, off by {:.1}% in place of {:.1}%", 100.0 * error, 100.0 * (*refused_error)?))
     });
     let counts = counts.iter().map(|(form, count)| format!("{count} as {form}")).collect::<Vec<_>>().join("; ");
-    refused.chain([format!("{} layers, from {samples} samples: {counts}", layers.len())]).collect()
+    refused.chain([format!("samples: {samples}; layers: {counts}")]).collect()
 }

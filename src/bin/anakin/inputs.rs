@@ -74,7 +74,7 @@ pub fn start<'a, P: Precision, R: RunType>(
 }
 
 /// `NAME=FILE`, unless the whole argument names a file.
-fn split(argument: &OsStr) -> (Option<&str>, &Path) {
+pub fn split(argument: &OsStr) -> (Option<&str>, &Path) {
     let parts = argument.to_str().filter(|text| !Path::new(text).exists()).and_then(|text| text.split_once('='));
     parts.map_or((None, argument.as_ref()), |(name, file)| (Some(name), file.as_ref()))
 }

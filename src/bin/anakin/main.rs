@@ -72,7 +72,7 @@ fn main() -> ExitCode {
 
 /// Writes a line to standard error, which may be closed.
 fn tell(line: std::fmt::Arguments<'_>) {
-    _ = writeln!(std::io::stderr(), "{line}");
+    _ = writeln!(std::io::stderr(), "{}", anakin::tools::printable(&line.to_string()));
 }
 
 fn load<P: Precision>(model: &Model) -> Result<Graph<Auto, P>> {

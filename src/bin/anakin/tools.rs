@@ -2,17 +2,17 @@
 
 use std::fmt::Display;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anakin::tools::{Ceilings, Profile, Reference, Validation};
-use anakin::{Auto, Datum, Declared, Graph, Net, Port, Precision, Result, SyncRun};
+use anakin::tools::{Ceilings, CheckedValue, Profile, Reference, Validation};
+use anakin::{Auto, Datum, Declared, ErrorKind, Graph, Net, Port, Precision, Result, Size, SyncRun};
 use parser::tensors::{self, Format};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
 use saber::{Context, bail, ensure, error};
 use serde::Serialize;
 
 use crate::arguments::{self, Inspect, Trial, Validate};
-use crate::{benchmark, inputs, load, options, print, set_node_precisions};
+use crate::{benchmark, inputs, load, options, print, set_node_precisions, tell};
 
 /// What is escaped where a value's name becomes a file's.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -24,6 +24,17 @@ fn show(report: &(impl Display + Serialize), as_json: bool) -> Result<()> {
 
 fn write(path: Option<&Path>, contents: impl FnOnce() -> String) -> Result<()> {
     path.map_or(Ok(()), |path| fs::write(path, contents()).within(|| format!("cannot write {}", path.display())))
+}
+
+/// Refuses to write over the model, an input or the `reference`.
+fn keep_apart<const N: usize>(written: [&Option<PathBuf>; N], trial: &Trial, reference: Option<&Path>) -> Result<()> {
+    let read = trial.inputs.iter().map(|input| inputs::split(input).1).chain([&*trial.model.model]).chain(reference);
+    let read: Vec<_> = read.flat_map(fs::canonicalize).collect();
+    for path in written.into_iter().flatten() {
+        let is_read = fs::canonicalize(path).is_ok_and(|path| read.contains(&path));
+        ensure!(!is_read, Name, "{} is read by this command, and so is not written", path.display());
+    }
+    Ok(())
 }
 
 /// The model, with the values for its inputs unless they are not `needed` and no file is given.
@@ -42,17 +53,26 @@ fn measure<P: Precision>(graph: &Graph<Auto, P>, data: &inputs::Data, trial: &Tr
 
 pub fn inspect<P: Precision>(arguments: &Inspect) -> Result<()> {
     let trial = &arguments.trial;
+    keep_apart([&arguments.html], trial, None)?;
     let (graph, data) = open::<P>(trial, arguments.profile)?;
     let ceilings = Ceilings { multiply_adds: arguments.gmacs * 1e9, bytes: arguments.gigabytes * 1e9 };
     let shapes = data.iter().filter_map(|(name, datum)| Some((name.as_str(), datum.tensor().ok()?.shape())));
     let inspection = graph.inspect(&shapes.collect::<Vec<_>>(), &options(trial)?, ceilings)?;
-    let profile = arguments.profile.then(|| measure(&graph, &data, trial, benchmark::ITERATIONS)).transpose()?;
+    let is_free = |port: &Port| matches!(&port.declared, Declared::Tensor(_, Some(sizes)) if sizes.iter().any(|size| matches!(size, Size::Free(_))));
+    if trial.inputs.is_empty() && graph.inputs().iter().any(is_free) {
+        tell(format_args!("the free sizes of the inputs are guessed; choose them with --shape or --input"));
+    }
+    inspection.refusal.iter().filter(|_| arguments.html.is_some()).for_each(|why| tell(format_args!("no plan: {why}")));
+    let profile = (arguments.profile && inspection.refusal.is_none())
+        .then(|| measure(&graph, &data, trial, benchmark::ITERATIONS))
+        .transpose()?;
     let title = trial.model.model.file_name().unwrap_or_default().to_string_lossy();
     write(arguments.html.as_deref(), || inspection.to_html(&title, profile.as_ref()))?;
     if arguments.html.is_some() && !trial.json { Ok(()) } else { show(&inspection, trial.json) }
 }
 
 pub fn profile<P: Precision>(arguments: &arguments::Profile) -> Result<()> {
+    keep_apart([&arguments.csv, &arguments.trace], &arguments.trial, None)?;
     let (graph, data) = open::<P>(&arguments.trial, true)?;
     let profile = measure(&graph, &data, &arguments.trial, arguments.iterations.into())?;
     write(arguments.csv.as_deref(), || profile.to_csv())?;
@@ -61,6 +81,7 @@ pub fn profile<P: Precision>(arguments: &arguments::Profile) -> Result<()> {
 }
 
 pub fn validate<P: Precision>(arguments: &Validate) -> Result<()> {
+    keep_apart([&arguments.dump], &arguments.trial, arguments.reference.as_deref())?;
     let (trial, tensors) = (&arguments.trial, arguments.reference.as_deref().map(read_reference).transpose()?);
     let reference = match &tensors {
         Some(tensors) => Reference::Tensors(tensors),
@@ -72,12 +93,12 @@ pub fn validate<P: Precision>(arguments: &Validate) -> Result<()> {
     let validation = graph
         .validate(&inputs, reference, arguments.tolerance, &options(trial)?)
         .within(|| trial.model.model.display())?;
-    arguments.dump.iter().try_for_each(|folder| dump(&validation, &arguments.values, folder))?;
     if arguments.crc && !trial.json {
-        let line = |value: &anakin::tools::CheckedValue| format!("{:08x}  {}", value.crc32, value.name.escape_debug());
+        let line = |value: &CheckedValue| format!("{:08x}  {}", value.crc32, value.name.escape_debug());
         print(&Vec::from_iter(validation.values.iter().map(line)))?;
     }
     show(&validation, trial.json)?;
+    arguments.dump.iter().try_for_each(|folder| dump(&validation, &arguments.values, folder))?;
     validation.first_difference.map_or(Ok(()), |first| bail!(Value, "{:?} differs from its reference", first.name))
 }
 
@@ -106,15 +127,18 @@ fn dump(validation: &Validation, names: &[String], folder: &Path) -> Result<()> 
         );
     }
     fs::create_dir_all(folder).within(|| folder.display())?;
-    for value in &validation.values {
-        if names.contains(&value.name) || names.is_empty() && value.datum.tensor().is_ok() {
-            let file = folder.join(format!("{}.npy", utf8_percent_encode(&value.name, ESCAPED)));
-            tensors::write(
-                &file,
-                Format::Npy,
-                &[(&Port { name: value.name.clone(), declared: Declared::Unknown }, &value.datum)],
-            )?;
-        }
-    }
-    Ok(())
+    let write = |value: &CheckedValue| {
+        let port = Port { name: value.name.clone(), declared: Declared::Unknown };
+        let write_as = |format: Format| {
+            let file = format!("{}.{}", utf8_percent_encode(&value.name, ESCAPED), format.extension());
+            tensors::write(&folder.join(file), format, &[(&port, &value.datum)])
+        };
+        // NumPy lacks some element types.
+        write_as(Format::Npy)
+            .or_else(|error| if error.kind() == ErrorKind::Io { Err(error) } else { write_as(Format::Pb) })
+    };
+    let is_wanted =
+        |value: &&CheckedValue| names.contains(&value.name) || names.is_empty() && value.datum.tensor().is_ok();
+    // One that fails does not keep the others from being written.
+    Vec::from_iter(validation.values.iter().filter(is_wanted).map(write)).into_iter().collect()
 }

@@ -66,7 +66,7 @@ function drawGraph(items) {
   for (const item of items) {
     const { x, y } = item;
     const rectangle = { x: x - NODE_WIDTH / 2, y: y - NODE_HEIGHT / 2, width: NODE_WIDTH, height: NODE_HEIGHT, rx: 5 };
-    const labels = [shape("text", { x, y: y - 3 }, shortened(item.title, 24)), shape("text", { x, y: y + 11 }, shortened(item.subtitle, 29))];
+    const labels = [shape("text", { x, y: y - 3 }, shortened(item.title, 22)), shape("text", { x, y: y + 11 }, shortened(item.subtitle, 25))];
     nodes.append(drawItem(item, rectangle, ...labels));
   }
   for (const item of items) for (const source of new Set(item.after)) edges.append(drawEdge(source, item));
