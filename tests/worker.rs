@@ -34,7 +34,9 @@ fn many_callers_get_the_answers_of_one() -> Result<()> {
     });
 
     let memory = worker.memory();
-    assert!(memory.weights == net.memory().weights && (1..=3 * net.memory().values).contains(&memory.values));
+    assert_eq!(memory.weights, net.memory().weights);
+    // By the order of its requests, each of the three arenas may have grown by an eighth more than it needs.
+    assert!((1..=3 * net.memory().values * 9 / 8).contains(&memory.values), "{memory:?}, {:?}", net.memory());
     worker.trim();
     assert_eq!(worker.memory().values, 0);
     assert_refused(worker.run(&[]), ErrorKind::State, "never filled");
