@@ -77,7 +77,7 @@ impl Options {
         Self { memory_cap: Some(bytes), ..self }
     }
 
-    /// Runs the plain interpreter, which computes each element by its definition, thousands of times slower.
+    /// Runs the plain interpreter, which computes each element by its definition, hundreds of times slower.
     /// It takes the graph as it is, optimized or not, and is what the tuned kernels are tested against.
     pub fn plain_interpreter(self) -> Self {
         Self { plain: true, ..self }
