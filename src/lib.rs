@@ -17,6 +17,7 @@
 
 mod graph;
 mod interface;
+mod math;
 mod modes;
 mod net;
 pub mod operator;
@@ -24,18 +25,23 @@ mod target;
 mod tensor;
 #[cfg(feature = "tools")]
 pub mod tools;
+#[cfg(feature = "train")]
+pub mod train;
 mod worker;
 
 pub use framework::execute::Interrupt;
+pub use framework::graph::Dim;
+pub use framework::operators::Filter;
 pub use framework::precision::{Calibration, Form, LayerReport};
 pub use graph::{Graph, Samples, Tie};
 pub use half::{bf16, f16};
+pub use math::{Family, Like, Math, Operand};
 pub use modes::*;
 pub use ndarray;
 pub use net::{MemoryUse, Net, Options, Outputs};
 pub use parser::{Attribute, Declared, Port, Size};
 pub use saber::device::{Device, DeviceInfo};
-pub use saber::{Array, DataType, Datum, Element, Error, ErrorKind, Result};
+pub use saber::{Array, DataType, Datum, Element, Error, ErrorKind, Padding, Pooling, Result, Window};
 pub use target::*;
 pub use tensor::*;
 pub use worker::{Pending, Worker};

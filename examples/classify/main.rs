@@ -6,7 +6,7 @@
 
 use std::{env, error::Error, path::Path, process::ExitCode};
 
-use anakin::{Cpu, Fp32, Graph, Net};
+use anakin::{Cpu, Fp32, Graph, Math, Net};
 use image::{ImageResult, imageops::FilterType};
 
 const MODEL: &[u8] = include_bytes!("model.onnx");
@@ -32,12 +32,9 @@ fn classify(picture: &Path) -> Result<(), Box<dyn Error>> {
     graph.load_static(MODEL)?;
     let mut net: Net<Cpu, Fp32> = Net::new(&graph)?;
     let outputs = net.run(&[("image", ([1, 1, SIDE, SIDE], pixels.as_slice()).into())])?;
-    let logits = outputs.get::<f32>("logits")?.to_vec()?;
-
-    let mut ranking: Vec<_> = softmax(&logits).into_iter().zip(CLASSES).collect();
-    ranking.sort_by(|a, b| b.0.total_cmp(&a.0));
-    for (probability, class) in &ranking[..3] {
-        println!("{:6.2}%  {class}", 100.0 * probability);
+    let (chances, classes) = outputs.get::<f32>("logits")?.softmax(1)?.top_k(1, 3)?;
+    for (chance, &class) in chances.data()?.iter().zip(classes.data()?) {
+        println!("{:6.2}%  {}", 100.0 * chance, CLASSES[class as usize]);
     }
     Ok(())
 }
@@ -50,11 +47,4 @@ fn read_pixels(picture: &Path) -> ImageResult<Vec<f32>> {
         image::imageops::invert(&mut grey);
     }
     Ok(grey.iter().map(|&level| f32::from(level) / 255.0).collect())
-}
-
-fn softmax(logits: &[f32]) -> Vec<f32> {
-    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let weights = logits.iter().map(|logit| (logit - largest).exp());
-    let total: f32 = weights.clone().sum();
-    weights.map(|weight| weight / total).collect()
 }

@@ -8,6 +8,8 @@
 
 pub mod build;
 pub mod execute;
+#[cfg(feature = "train")]
+mod gradient;
 pub mod graph;
 pub mod lower;
 pub mod operators;

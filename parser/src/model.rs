@@ -67,6 +67,18 @@ pub enum Size {
     Free(String),
 }
 
+impl From<usize> for Size {
+    fn from(size: usize) -> Self {
+        Self::Fixed(size)
+    }
+}
+
+impl From<&str> for Size {
+    fn from(name: &str) -> Self {
+        Self::Free(name.to_owned())
+    }
+}
+
 /// One use of an operator.
 #[derive(Clone, Debug, Default)]
 pub struct Node {

@@ -74,7 +74,7 @@ impl Document {
     }
 
     fn add_constant(&mut self, name: &str, value: &Input<'_>) -> Result<()> {
-        let weight = value.supply()?.to_datum()?.tensor()?.clone().into();
+        let weight = value.to_array()?.into();
         self.open_for("add_constant")?.initializers.push((name.to_owned(), weight));
         Ok(())
     }

@@ -10,7 +10,7 @@ use saber::{Result, bail, ensure, error};
 use super::Document;
 
 impl Document {
-    pub(super) fn expect_named(&self, call: &str) -> Result<()> {
+    pub(crate) fn expect_named(&self, call: &str) -> Result<()> {
         ensure!(
             self.optimized.is_none(),
             State,

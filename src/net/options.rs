@@ -1,5 +1,10 @@
 //! The settings of a net.
 
+use std::sync::Arc;
+
+use framework::graph::Kernels;
+use framework::operators::Operators;
+use framework::plan::Machine;
 use saber::device::Device;
 use saber::{Result, ensure};
 
@@ -70,6 +75,17 @@ impl Options {
             T::NAME
         );
         Ok(device)
+    }
+
+    /// What they ask for, on `device`.
+    pub(crate) fn machine(&self, operators: Arc<Operators>, device: Option<Device>) -> Result<Machine> {
+        let host = Machine::host(operators, self.threads)?;
+        Ok(Machine {
+            kernels: if self.plain { Kernels::Plain } else { host.kernels },
+            device: device.filter(|_| !self.plain),
+            memory_cap: self.memory_cap.unwrap_or(usize::MAX),
+            ..host
+        })
     }
 
     /// Refuses a model, or an input size, whose weights and planned values need more than `bytes`.

@@ -3,11 +3,10 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use framework::execute::{Argument, Conditions, Feed, Interrupt, Link, Runner, Slot, Stopwatch};
-use framework::graph::Kernels;
+use framework::execute::{Argument, Conditions, Interrupt, Link, Runner, Slot, Stopwatch};
 use framework::plan::{Machine, Program};
-use saber::device::{Device, DeviceArray, Stream};
-use saber::{Context, DataType, Elements, Result, Shape, Store, ensure, error};
+use saber::device::{Device, Stream};
+use saber::{Context, DataType, Result, Shape, Store, ensure, error};
 
 use super::stream::State;
 use super::{MemoryUse, Options};
@@ -71,18 +70,10 @@ impl Session {
         waits: bool,
         store: Option<Arc<Store>>,
     ) -> Result<Self> {
-        let (host, precision) = (Machine::host(document.operators.clone(), options.threads)?, document.precision());
+        let host = options.machine(document.operators.clone(), device)?;
         let mut graph = document.primitives(!options.plain, Some(&host.team))?;
         let grows_in_place = device.is_none() && store.is_none() && !options.plain;
-        let machine = Machine {
-            kernels: if options.plain { Kernels::Plain } else { host.kernels },
-            precision,
-            device: device.filter(|_| !options.plain),
-            lanes: lanes(waits),
-            memory_cap: options.memory_cap.unwrap_or(usize::MAX),
-            store,
-            ..host
-        };
+        let machine = Machine { precision: document.precision(), lanes: lanes(waits), store, ..host };
         let (inputs, outputs) = (document.inputs(), document.outputs());
         let states = State::all(document.ties.values(), [&inputs, &outputs], &mut graph, grows_in_place)?;
         let pairs: Vec<_> = states.iter().map(|state| state.carry.positions).collect();
@@ -192,8 +183,7 @@ impl Session {
             let argument = match (found, link) {
                 (Supply::Host(feed), None) => Argument::Host(feed),
                 (found, _) => {
-                    let slot =
-                        stage(found, link, self.runner.program().reads_only_on_device(position)).within(place)?;
+                    let slot = found.stage(link, self.runner.program().reads_only_on_device(position)).within(place)?;
                     self.staged[position] = Some(slot);
                     Argument::Slot(self.staged[position].as_ref().expect("it was just staged"))
                 }
@@ -248,17 +238,6 @@ impl Session {
 
 fn lanes(waits: bool) -> usize {
     if waits { 1 } else { LANES }
-}
-
-/// Puts an input where it is copied between the host and a device at most once.
-fn stage(supply: Supply<'_>, link: Option<Link<'_>>, is_for_device: bool) -> Result<Slot> {
-    Ok(match (supply, link) {
-        (Supply::Device(array), Some(link)) if array.block.device() == link.device => array.into(),
-        (Supply::Host(Feed::Tensor(dtype, shape, Elements::Bytes(bytes))), Some(link)) if is_for_device => {
-            DeviceArray::written(dtype, shape, bytes, link.device, link.stream)?.into()
-        }
-        (supply, _) => supply.to_datum()?.into(),
-    })
 }
 
 impl Clone for Session {

@@ -56,6 +56,17 @@ impl<M: Memory, T: Target, L: Layout> TensorBase<M, T, L> {
         count_axes(self.valid_shape(), (axes.start_bound().cloned(), axes.end_bound().cloned()))
     }
 
+    /// The shape of the region as arithmetic and nets see it, in which `NCHW_C4` has four axes.
+    pub(crate) fn unblocked_shape(&self) -> saber::Shape {
+        self.placement.unblocked_shape()
+    }
+
+    /// The only element of the region.
+    pub fn item(&self) -> Result<M::Element> {
+        saber::ensure!(self.valid_size() == 1, Shape, "a tensor of shape {:?} is not one element", self.valid_shape());
+        Ok(self.to_vec()?.remove(0))
+    }
+
     /// The same elements under a layout that fits their shapes.
     pub(super) fn relabeled<To: Layout>(mut self) -> Result<TensorBase<M, T, To>> {
         To::ORDER.check(self.shape())?;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use framework::execute::Feed;
+use framework::execute::{Feed, Link, Slot};
 use ndarray::{ArrayBase, ArrayView, Data};
 use saber::device::{Block, DeviceArray};
 use saber::{Array, DataType, Datum, Element, Elements, Result, Shape, Storage};
@@ -55,6 +55,17 @@ impl Supply<'_> {
             Self::Device(array) => array.download(stream_of(&array.block)?).map(Datum::from),
         }
     }
+
+    /// Puts it where it is copied between the host and a device at most once.
+    pub fn stage(self, link: Option<Link<'_>>, is_for_device: bool) -> Result<Slot> {
+        Ok(match (self, link) {
+            (Self::Device(array), Some(link)) if array.block.device() == link.device => array.into(),
+            (Self::Host(Feed::Tensor(dtype, shape, Elements::Bytes(bytes))), Some(link)) if is_for_device => {
+                DeviceArray::written(dtype, shape, bytes, link.device, link.stream)?.into()
+            }
+            (supply, _) => supply.to_datum()?.into(),
+        })
+    }
 }
 
 impl<'a> Input<'a> {
@@ -70,6 +81,18 @@ impl<'a> Input<'a> {
             };
             Ok((D::DATA_TYPE, view.placement.unblocked_shape(), contents))
         })))
+    }
+
+    /// A copy on the host.
+    pub(crate) fn to_array(&self) -> Result<Array> {
+        self.supply()?.to_datum()?.tensor().cloned()
+    }
+
+    /// One element, with no axes.
+    #[inline]
+    pub(crate) fn number<D: Element>(number: &'a D) -> Self {
+        let elements = D::erase(std::slice::from_ref(number));
+        Self(Given::Tensor(Ok((D::DATA_TYPE, Shape::new(), Contents::Borrowed(elements)))))
     }
 
     #[inline]

@@ -18,7 +18,7 @@ const MOST_GROWTH: usize = 8;
 pub(super) const MOST_PENDING: usize = 16;
 
 /// Equal for constants that are known to be equal.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Fingerprint {
     Contents(DataType, Vec<usize>, Vec<u8>),
     Identity(usize),

@@ -2,6 +2,8 @@
 
 mod codes;
 mod control;
+#[cfg(feature = "train")]
+mod extract;
 mod fold;
 mod lazy;
 mod quantized;
@@ -22,9 +24,9 @@ pub(crate) use quantized::Quantized;
 use crate::graph::{Dim, Graph, Node, Op, Symbol, Type, Value, Work};
 
 /// A graph under construction.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Builder {
-    graph: Graph,
+    pub(crate) graph: Graph,
     /// For each value, the position of the node that defines it.
     producers: Vec<usize>,
     ops: HashMap<(Op, Vec<Value>), Value>,
@@ -38,7 +40,7 @@ pub struct Builder {
     /// How many of the loops around this graph are being built for the second time or more.
     retries: usize,
     /// The origin of the nodes that are added next.
-    pub(crate) origin: Arc<str>,
+    pub origin: Arc<str>,
 }
 
 impl Builder {

@@ -46,6 +46,12 @@ impl Builder {
         self.compute(Primitive::Map(Expr::new(&types, formula)), inputs)
     }
 
+    /// `number` in every element of a tensor of these sizes.
+    pub fn full(&mut self, dtype: DataType, dims: impl Into<Vec<Dim>>, number: impl Into<Number>) -> Result<Value> {
+        let scalar = self.scalar(dtype, number)?;
+        self.expand(scalar, dims)
+    }
+
     /// Converts each element.
     pub fn cast(&mut self, x: Value, dtype: DataType) -> Result<Value> {
         self.map([x], |[x]| x.cast(dtype))

@@ -5,6 +5,7 @@ mod call;
 mod carry;
 mod deferred;
 mod device;
+mod eager;
 mod host;
 mod interrupt;
 mod recent;
@@ -19,6 +20,7 @@ use saber::{Array, Context, DataType, Datum, Elements, Number, Result, ensure};
 
 pub use carry::Carry;
 pub(crate) use deferred::Specialization;
+pub use eager::{Formula, Key};
 pub use interrupt::Interrupt;
 pub(crate) use recent::Recent;
 pub use slot::{Argument, Link, Slot};
@@ -196,7 +198,7 @@ impl Runner {
 
     /// Exchanges the slot that an output is written to.
     #[inline]
-    fn swap_output(&mut self, position: usize, slot: &mut Slot) {
+    pub fn swap_output(&mut self, position: usize, slot: &mut Slot) {
         std::mem::swap(&mut self.slots[self.program.outputs[position]], slot);
     }
 

@@ -59,6 +59,12 @@ impl Slot {
         }
     }
 
+    /// Gives up the datum on the host.
+    #[inline]
+    pub fn into_host(self) -> Option<Datum> {
+        self.host.into_inner()
+    }
+
     /// The tensor on the device.
     pub fn on_device(&self, link: Link<'_>) -> Result<&DeviceArray> {
         if let Some(array) = self.device.get() {

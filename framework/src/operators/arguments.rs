@@ -6,13 +6,13 @@ use crate::graph::Value;
 use crate::lower::{Lowered, Operator};
 
 /// An axis of a tensor of `rank` axes, counted from the end if it is negative.
-pub(super) fn axis(axis: i64, rank: usize) -> Result<usize> {
+pub fn axis(axis: i64, rank: usize) -> Result<usize> {
     let from_start = usize::try_from(if axis < 0 { axis.saturating_add(rank as i64) } else { axis }).ok();
     from_start.filter(|&axis| axis < rank).ok_or_else(|| error!(Model, "a tensor of rank {rank} has no axis {axis}"))
 }
 
 /// Several axes, none of them twice.
-pub(super) fn axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+pub fn axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
     let resolved = axes.iter().map(|&a| axis(a, rank)).collect::<Result<Vec<_>>>()?;
     ensure!((0..resolved.len()).all(|i| !resolved[..i].contains(&resolved[i])), Model, "the axes {axes:?} repeat");
     Ok(resolved)

@@ -30,7 +30,16 @@ mod strings;
 mod table;
 mod windows;
 
+pub use arguments::{axes, axis};
+pub use detection::suppress_boxes;
+pub use normalization::{along_axis, log_softmax};
+pub use products::numpy_matmul;
+pub use random::Noise;
+pub use resampling::{Filter, resize_to};
+pub use selection::top_positions;
 pub use table::{HostCall, HostFunction, Operators, Outputs};
+#[cfg(feature = "train")]
+pub(crate) use windows::Phases;
 
 /// The families of the default domain.
 const STANDARD: &[fn(&mut table::Domain<'_>)] = &[

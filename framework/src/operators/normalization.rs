@@ -35,7 +35,7 @@ pub(super) fn on_rows(op: &mut Operator<'_>, formula: impl FnOnce(&mut Builder, 
 }
 
 /// Applies `formula` with `axis` as the last one.
-pub(super) fn along_axis(
+pub fn along_axis(
     builder: &mut Builder,
     x: Value,
     axis: usize,
@@ -61,7 +61,7 @@ pub(super) fn along_axes_from(
 }
 
 /// The logarithm of softmax along the last axis.
-pub(super) fn log_softmax(builder: &mut Builder, rows: Value) -> Result<Value> {
+pub fn log_softmax(builder: &mut Builder, rows: Value) -> Result<Value> {
     builder.compute(Primitive::Softmax { log: true }, &[rows])
 }
 

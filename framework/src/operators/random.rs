@@ -9,7 +9,8 @@ use saber::{Array, Binary, DataType, Datum, Result, bail, ensure, error};
 
 use super::casts::real_type;
 use super::table::{Domain, HostCall};
-use crate::graph::{Dim, Type};
+use crate::build::Builder;
+use crate::graph::{Dim, Type, Value, Work};
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
@@ -26,8 +27,8 @@ pub(super) fn register(table: &mut Domain<'_>) {
 }
 
 /// A standard distribution.
-#[derive(Clone, Copy)]
-pub(super) enum Noise {
+#[derive(Clone, Copy, Debug)]
+pub enum Noise {
     /// From 0 to just below 1.
     Uniform,
     /// With a mean of 0 and a variance of 1.
@@ -42,31 +43,48 @@ impl Noise {
         }
     }
 
-    /// Inputs: the shape, and any tensor of the wanted type.
+    /// Inputs: the shape, any tensor of the wanted type, and perhaps a number to stand for the count of runs.
     fn fill(self, call: &HostCall<'_>) -> Result<Vec<Datum>> {
         let size = |&size: &i64| usize::try_from(size).map_err(|_| error!(Shape, "{size} is not a size"));
         let shape = call.tensor(0)?.as_slice()?.iter().map(size).collect::<Result<Vec<_>>>()?;
-        let dtype = call.tensor(1)?.dtype();
-        // Each run of a seeded node has its own stream, which starts where a first draw says.
-        let mut generator = match call.settings.optional::<i64>("seed")? {
-            Some(seed) => Rng::with_seed(Rng::with_seed(seed.cast_unsigned()).u64(..) ^ call.count).fork(),
-            None => Rng::new(),
-        };
+        let given = call.tensor(2).ok().and_then(|run| run.numbers().next());
+        let run = given.map_or(call.count, |run| run.i64().cast_unsigned());
+        let seed = call.settings.optional::<i64>("seed")?.map_or_else(|| fastrand::u64(..), i64::cast_unsigned);
+        Ok(vec![self.sample(call.tensor(1)?.dtype(), &shape, [seed, run])?.into()])
+    }
+
+    /// Each `run` of a `seed` has its own stream, which starts where a first draw says.
+    pub fn sample(self, dtype: DataType, shape: &[usize], [seed, run]: [u64; 2]) -> Result<Array> {
+        let mut generator = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ run).fork();
+        if let (Self::Uniform, DataType::F32) = (self, dtype) {
+            let mut noise = Array::spare(dtype, shape)?;
+            noise.as_mut_slice()?.fill_with(|| generator.f32());
+            return Ok(noise);
+        }
         let samples = iter::repeat_with(|| match self {
-            Self::Uniform if dtype == DataType::F32 => generator.f32().into(),
             Self::Uniform => generator.f64(),
             // The Box-Muller transform.
             Self::Normal => (-2.0 * (1.0 - generator.f64()).ln()).sqrt() * (TAU * generator.f64()).cos(),
         });
-        Ok(vec![Array::from_numbers(dtype, &shape, samples)?.into()])
+        Array::from_numbers(dtype, shape, samples)
     }
+
+    /// `f32` noise that follows from `seed` and from the integer `run` alone.
+    pub fn keyed(self, graph: &mut Builder, dims: Vec<Dim>, seed: u64, run: Value) -> Result<Value> {
+        let inputs = [graph.size_vector(&dims)?, graph.scalar(DataType::F32, 0)?, run];
+        let call = Work::Host(self.host_name().into(), seeded(Some(seed.cast_signed())));
+        Ok(graph.push(call, &inputs, vec![Type::Tensor(DataType::F32, dims)])[0])
+    }
+}
+
+fn seeded(seed: Option<i64>) -> Attributes {
+    seed.map(|seed| ("seed".to_owned(), Attribute::Int(seed))).into_iter().collect()
 }
 
 /// Noise in the [`real_type`] of `dtype`.
 pub(super) fn draw(op: &mut Operator<'_>, noise: Noise, dtype: DataType, dims: Vec<Dim>, seed: Option<i64>) -> Lowered {
     let inputs = [op.size_vector(&dims)?, op.scalar(real_type(dtype), 0)?];
-    let attributes = seed.map(|seed| ("seed".to_owned(), Attribute::Int(seed))).into_iter().collect();
-    Ok(op.unfolded_host(noise.host_name(), attributes, &inputs, vec![Type::Tensor(real_type(dtype), dims)])?[0])
+    Ok(op.unfolded_host(noise.host_name(), seeded(seed), &inputs, vec![Type::Tensor(real_type(dtype), dims)])?[0])
 }
 
 /// The bits of the attribute `seed`, which is a float.

@@ -1,13 +1,15 @@
 //! Operators that choose elements by their values. A host function finds the positions, and a gather reads them.
 
 use std::collections::BTreeMap;
+use std::ops::DerefMut;
 
 use parser::Attributes;
 use saber::{Array, DataType, Datum, Number, Primitive, Result, bail, ensure};
 
 use super::arguments::axis;
 use super::table::{Domain, HostCall};
-use crate::graph::{Dim, Type, Value};
+use crate::build::Builder;
+use crate::graph::{Dim, Type, Value, Work};
 use crate::lower::{Lowered, Operator};
 
 pub(super) fn register(table: &mut Domain<'_>) {
@@ -72,16 +74,36 @@ fn top_k(op: &mut Operator<'_>) -> Lowered<[Value; 2]> {
     let x = op.input(0)?;
     let count = if op.version() < 10 { vec![op.attr::<i64>("k")?.into()] } else { op.sizes(1)? };
     let [count] = &count[..] else { bail!(Shape, "k must be one number, not {}", count.len()) };
-    let (axis, last) = (op.axis_of(x, -1)?, op.rank(x) - 1);
-    let rows = op.move_axis(x, axis, last)?;
-    let mut dims = op.dims(rows);
-    dims[last] = count.as_size()?;
+    let axis = op.axis_of(x, -1)?;
     // Where the order is left open, the sorted one will do.
     op.ignore(&["sorted"]);
-    let (count, settings) = (op.size(count)?, op.forward(&["largest"]));
-    let positions = op.host("TopK", settings, &[rows, count], vec![Type::Tensor(DataType::I64, dims)])?[0];
-    let positions = op.move_axis(positions, last, axis)?;
+    let settings = op.forward(&["largest"]);
+    let positions = find_along(op, x, axis, count, |op, inputs, ty| op.host("TopK", settings, inputs, vec![ty]))?;
     Ok([op.compute(Primitive::Gather { axes: vec![axis] }, &[x, positions])?, positions])
+}
+
+/// The positions of the `count` largest or else smallest elements along an axis, the best first.
+pub fn top_positions(graph: &mut Builder, x: Value, axis: usize, count: &Dim, largest: bool) -> Result<Value> {
+    let settings = Attributes::from([("largest".to_owned(), i64::from(largest).into())]);
+    find_along(&mut &mut *graph, x, axis, count, |graph, inputs, ty| {
+        Ok(graph.push(Work::Host("TopK".into(), settings), inputs, vec![ty]))
+    })
+}
+
+/// `find` calls the host function on the rows and the count, for positions of the given type.
+fn find_along<G: DerefMut<Target = Builder>>(
+    graph: &mut G,
+    x: Value,
+    axis: usize,
+    count: &Dim,
+    find: impl FnOnce(&mut G, &[Value], Type) -> Result<Vec<Value>>,
+) -> Result<Value> {
+    let last = graph.rank(x) - 1;
+    let inputs = [graph.move_axis(x, axis, last)?, graph.size(count)?];
+    let mut dims = graph.dims(inputs[0]);
+    dims[last] = count.as_size()?;
+    let positions = find(graph, &inputs, Type::Tensor(DataType::I64, dims))?[0];
+    graph.move_axis(positions, last, axis)
 }
 
 /// The positions of the best elements along the last axis, best first. The earlier one wins a tie.

@@ -102,6 +102,12 @@ impl Operators {
         Domain { lowerings: self.domains.entry(name.to_owned()).or_default(), host_functions: &mut self.host_functions }
     }
 
+    /// Adds all that `other` has, in place of what has the same name.
+    pub fn adopt(&mut self, other: &Self) {
+        other.domains.iter().for_each(|(name, own)| self.domains.entry(name.clone()).or_default().extend(own.clone()));
+        self.host_functions.extend(other.host_functions.clone());
+    }
+
     /// The domain and name of every operator.
     pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
         self.domains.iter().flat_map(|(domain, names)| names.keys().map(move |name| (domain.as_str(), name.as_str())))

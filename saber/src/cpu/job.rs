@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::problem::{Memory, Problem, Routine, ZeroPoint};
 use super::step::Extent;
-use super::{Kernel, Step, Team, depthwise, gather, maps, pool, products, reduce, resample, rowwise};
+use super::{Kernel, Step, Team, depthwise, indexing, maps, pool, products, reduce, resample, rowwise};
 use crate::{DataType, Expr, Geometry, Primitive, Result, View, ViewMut, element_count, ensure, error, plain};
 
 /// A kernel, with operands and a result that are known to fit it.
@@ -83,7 +83,8 @@ impl Job {
         Ok(match primitive {
             _ if reads_nothing || self.result.count() == 0 => None,
             Primitive::Map(expr) if expr.is_identity() && self.operands.len() == 1 => Some(maps::copy(problem)?),
-            Primitive::Gather { axes } => Some(gather::bind(problem, axes)?),
+            Primitive::Gather { axes } => Some(indexing::bind_gather(problem, axes)?),
+            Primitive::Scatter { axes, combine } => indexing::bind_scatter(problem, axes, *combine)?,
             Primitive::Map(expr) if !self.kernel.is_float => Some(maps::bind_wide(problem, expr)?),
             Primitive::MatMul { epilogue } if has_doubles => Some(products::bind_matmul(problem, epilogue, None)?),
             Primitive::Conv { window, groups, epilogue } if has_doubles => {
@@ -109,7 +110,7 @@ impl Job {
                 Some(rowwise::bind_norm(problem, *centred, epsilon.float() as f32, epilogue)?)
             }
             Primitive::Attention { scores, zero_nan } => Some(products::bind_attention(problem, scores, *zero_nan)?),
-            Primitive::Cumulate { .. } | Primitive::Scatter { .. } => None,
+            Primitive::Cumulate { .. } => None,
         })
     }
 

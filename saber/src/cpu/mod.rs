@@ -5,7 +5,7 @@
 
 pub mod chain;
 mod depthwise;
-mod gather;
+mod indexing;
 mod job;
 mod kernel;
 mod maps;

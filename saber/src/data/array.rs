@@ -21,6 +21,17 @@ impl Array {
         Ok(Self { dtype, geometry: Geometry::dense(shape), storage })
     }
 
+    /// Room for elements that are about to be overwritten. A large one reuses the memory of an earlier one, of which
+    /// the process keeps up to 128 MiB.
+    pub fn spare(dtype: DataType, shape: &[usize]) -> Result<Self> {
+        // Not every pattern of bytes is a boolean.
+        if matches!(dtype, DataType::String | DataType::Bool) {
+            return Self::zeroed(dtype, shape);
+        }
+        let buffer = Buffer::spare(element_count(shape)?.saturating_mul(dtype.size()))?;
+        Ok(Self { dtype, geometry: Geometry::dense(shape), storage: Storage::Bytes(Arc::new(buffer)) })
+    }
+
     /// Takes over `values`, which must fill `shape`.
     pub fn from_vec<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Self> {
         ensure!(element_count(shape)? == values.len(), Shape, "{} values do not fill {shape:?}", values.len());

@@ -9,6 +9,7 @@ mod geometry;
 mod minifloat;
 mod number;
 mod quantized;
+mod spare;
 mod storage;
 mod store;
 mod view;

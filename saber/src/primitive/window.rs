@@ -34,6 +34,23 @@ pub enum Padding {
 }
 
 impl Window {
+    /// A window of these sizes with no padding, which moves by one element.
+    pub fn new(kernel: impl Into<Vec<usize>>) -> Self {
+        let kernel = kernel.into();
+        let (ones, padding) = (vec![1; kernel.len()], Padding::Explicit(vec![[0; 2]; kernel.len()]));
+        Self { kernel, strides: ones.clone(), dilations: ones, padding, ceil: false }
+    }
+
+    /// The same with this stride on every axis.
+    pub fn strided(self, stride: usize) -> Self {
+        Self { strides: vec![stride; self.kernel.len()], ..self }
+    }
+
+    /// The same with this much padding on every side.
+    pub fn padded(self, amount: usize) -> Self {
+        Self { padding: Padding::Explicit(vec![[amount; 2]; self.kernel.len()]), ..self }
+    }
+
     /// Checks that the lists agree in length and that every setting is in range.
     pub fn check(&self) -> Result<()> {
         let rank = self.kernel.len();

@@ -5,6 +5,8 @@ mod suppression;
 
 use super::table::Domain;
 
+pub use suppression::suppress_boxes;
+
 pub(super) fn register(table: &mut Domain<'_>) {
     regions::register(table);
     suppression::register(table);

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use parser::Attributes;
 use saber::{Array, DataType, Datum, Number, Result, bail, ensure};
 
-use crate::graph::Type;
+use crate::build::Builder;
+use crate::graph::{Type, Value, Work};
 use crate::lower::{Lowered, Operator};
 use crate::operators::table::{Domain, HostCall};
 
@@ -18,9 +20,19 @@ fn non_max_suppression(op: &mut Operator<'_>) -> Lowered {
     let zero = op.scalar(DataType::I64, 0)?;
     let mut inputs = vec![op.input(0)?, op.input(1)?, op.optional(2)?.unwrap_or(zero), op.optional(3)?.unwrap_or(zero)];
     inputs.extend(op.optional(4)?);
-    let selected = Type::Tensor(DataType::I64, vec![op.unknown_size(), 3.into()]);
-    let attributes = op.forward(&["center_point_box"]);
+    let (selected, attributes) = (selection(op), op.forward(&["center_point_box"]));
     Ok(op.host("NonMaxSuppression", attributes, &inputs, vec![selected])?[0])
+}
+
+/// NonMaxSuppression of the operator's own inputs, for boxes that are given by two corners.
+pub fn suppress_boxes(graph: &mut Builder, inputs: &[Value]) -> Value {
+    let selected = selection(graph);
+    graph.push(Work::Host("NonMaxSuppression".into(), Attributes::new()), inputs, vec![selected])[0]
+}
+
+/// The image, class and number of each box that stays.
+fn selection(graph: &mut Builder) -> Type {
+    Type::Tensor(DataType::I64, vec![graph.unknown_size(), 3.into()])
 }
 
 /// The lowest and highest coordinate on each axis.

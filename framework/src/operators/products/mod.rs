@@ -20,7 +20,8 @@ pub(super) fn register(table: &mut Domain<'_>) {
     });
 }
 
-pub(super) fn numpy_matmul(graph: &mut Builder, a: Value, b: Value) -> Result<Value> {
+/// A product by the rules of NumPy, which takes vectors too.
+pub fn numpy_matmul(graph: &mut Builder, a: Value, b: Value) -> Result<Value> {
     as_matrices(graph, [a, b], |graph, [a, b]| graph.matmul(a, b))
 }
 

@@ -1,6 +1,8 @@
 //! The filters that interpolate, and the arithmetic that applies them.
 
-use saber::{DataType, Result, Scalar, bail};
+use std::hash::{Hash, Hasher};
+
+use saber::{DataType, Number, Result, Scalar, bail};
 
 use crate::build::Builder;
 use crate::graph::Value;
@@ -9,12 +11,21 @@ use crate::graph::Value;
 pub(super) const USUAL_CUBIC: f64 = -0.75;
 
 /// How the elements around a coordinate are weighed.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Filter {
+    /// The nearest one alone.
     Nearest,
+    /// The two nearest on each axis, by their distances.
     Linear,
-    /// Keys's cubic convolution, with its coefficient.
+    /// Keys's cubic convolution, with its coefficient: -0.75 as in PyTorch and OpenCV, or -0.5 as in Pillow.
     Cubic(f64),
+}
+
+impl Hash for Filter {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let coefficient = if let Self::Cubic(coefficient) = *self { coefficient } else { 0.0 };
+        (std::mem::discriminant(self), Number::from(coefficient)).hash(state);
+    }
 }
 
 impl Filter {

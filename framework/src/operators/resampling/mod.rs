@@ -6,8 +6,9 @@ mod resize;
 
 use super::table::Domain;
 
-pub(super) use filter::Filter;
+pub use filter::Filter;
 pub(super) use grid::{Border, sample};
+pub use resize::resize_to;
 
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("AffineGrid", grid::affine_grid);

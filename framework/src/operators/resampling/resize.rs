@@ -15,7 +15,7 @@ use crate::operators::operands::{along, with_sizes};
 const EXACT_STEPS: i64 = 64;
 
 /// One axis that is resized.
-struct Axis {
+struct Axis<'a> {
     number: usize,
     /// The size in the input.
     size: Dim,
@@ -25,6 +25,10 @@ struct Axis {
     scale: Option<f64>,
     /// The start and end of the crop, as fractions of the axis.
     crop: Option<[Value; 2]>,
+    /// How the nearest element is found.
+    rounding: &'a str,
+    /// How much antialiasing widens the filter.
+    stretch: f64,
 }
 
 /// The scalars that the coordinate of an output element in the input is computed from.
@@ -57,7 +61,12 @@ fn transformation(name: &str) -> Result<Transformation> {
     })
 }
 
-impl Axis {
+impl Axis<'_> {
+    fn new(number: usize, size: &Dim, length: &Dim) -> Result<Self> {
+        let (size, length) = (size.clone(), length.as_size()?);
+        Ok(Self { number, size, length, scale: None, crop: None, rounding: "round_prefer_floor", stretch: 1.0 })
+    }
+
     /// For each element of the output, its coordinate in the input.
     fn coordinates(&self, graph: &mut Builder, transformation: Transformation, float: DataType) -> Result<Value> {
         let (index, size, length) = (graph.iota(&self.length, 0)?, graph.size(&self.size)?, graph.size(&self.length)?);
@@ -96,43 +105,73 @@ pub(super) fn resize(op: &mut Operator<'_>, legacy: bool) -> Lowered {
     }
     axes.retain(|axis| axis.length != axis.size || axis.scale.is_some_and(|scale| scale != 1.0) || axis.crop.is_some());
     axes.sort_by_key(|axis| axis.number);
+    for axis in &mut axes {
+        let legacy_rounding = if axis.scale < Some(1.0) { "ceil" } else { "floor" };
+        axis.rounding = rounding.unwrap_or(if legacy { legacy_rounding } else { axis.rounding });
+        if antialias && filter != Filter::Nearest {
+            axis.stretch = stretch(op, axis)?;
+        }
+    }
+    Ok(apply(op, x, &axes, Method { filter, transformation, exclude_outside, extrapolation })?)
+}
+
+/// Gives the last axes of `x` these lengths, with the centres of the elements aligned.
+pub fn resize_to(graph: &mut Builder, x: Value, lengths: &[Dim], filter: Filter) -> Result<Value> {
+    let dims = graph.dims(x);
+    let Some(first) = dims.len().checked_sub(lengths.len()) else {
+        bail!(Shape, "cannot resize {dims:?} to {lengths:?}")
+    };
+    let changed = (first..).zip(lengths).filter(|&(number, length)| dims[number] != *length);
+    let axes = changed.map(|(number, length)| Axis::new(number, &dims[number], length)).collect::<Result<Vec<_>>>()?;
+    let transformation = transformation("half_pixel")?;
+    apply(graph, x, &axes, Method { filter, transformation, exclude_outside: false, extrapolation: 0.0 })
+}
+
+/// What all the axes of one resize share.
+struct Method {
+    filter: Filter,
+    transformation: Transformation,
+    exclude_outside: bool,
+    extrapolation: f64,
+}
+
+/// `axes` are in ascending order.
+fn apply(graph: &mut Builder, x: Value, axes: &[Axis<'_>], method: Method) -> Result<Value> {
+    let Method { filter, transformation, exclude_outside, extrapolation } = method;
     if axes.is_empty() {
         return Ok(x);
     }
-
     // Which element is nearest at a tie depends on rounding errors, and other engines make those of `f32`.
     let float = if filter == Filter::Nearest { DataType::F32 } else { DataType::F64 };
     let coordinates =
-        axes.iter().map(|axis| axis.coordinates(op, transformation, float)).collect::<Result<Vec<_>>>()?;
-    let (rank, dtype) = (op.rank(x), op.dtype(x));
+        axes.iter().map(|axis| axis.coordinates(graph, transformation, float)).collect::<Result<Vec<_>>>()?;
+    let (rank, dtype) = (graph.rank(x), graph.dtype(x));
     let mut y = if filter == Filter::Nearest {
         let mut operands = vec![x];
         for (axis, &at) in axes.iter().zip(&coordinates) {
-            let legacy_rounding = if axis.scale < Some(1.0) { "ceil" } else { "floor" };
-            let whole = round(op, at, rounding.unwrap_or(if legacy { legacy_rounding } else { "round_prefer_floor" }))?;
-            let indices = axis.clamped(op, whole)?;
-            operands.push(along(op, indices, &axis.length, axis.number, rank)?);
+            let whole = round(graph, at, axis.rounding)?;
+            let indices = axis.clamped(graph, whole)?;
+            operands.push(along(graph, indices, &axis.length, axis.number, rank)?);
         }
-        op.compute(Primitive::Gather { axes: axes.iter().map(|axis| axis.number).collect() }, &operands)?
+        graph.compute(Primitive::Gather { axes: axes.iter().map(|axis| axis.number).collect() }, &operands)?
     } else {
-        let mut y = op.cast(x, real_type(dtype))?;
+        let mut y = graph.cast(x, real_type(dtype))?;
         // The innermost first: outer axes that are listed only because the run decides them then see the final size.
         for (axis, &at) in axes.iter().zip(&coordinates).rev() {
-            let stretch = if antialias { stretch(op, axis)? } else { 1.0 };
-            y = Interpolation { filter, stretch, exclude_outside }.apply(op, y, axis, at)?;
+            y = Interpolation { filter, stretch: axis.stretch, exclude_outside }.apply(graph, y, axis, at)?;
         }
-        narrow(op, y, dtype)?
+        narrow(graph, y, dtype)?
     };
     for (axis, &at) in axes.iter().zip(&coordinates).filter(|(axis, _)| axis.crop.is_some()) {
-        let inside = axis.contains(op, at)?;
-        let inside = op.with_trailing_axes(inside, rank - 1 - axis.number)?;
-        y = op.map([inside, y], |[inside, y]| inside.select(y, extrapolation))?;
+        let inside = axis.contains(graph, at)?;
+        let inside = graph.with_trailing_axes(inside, rank - 1 - axis.number)?;
+        y = graph.map([inside, y], |[inside, y]| inside.select(y, extrapolation))?;
     }
     Ok(y)
 }
 
 /// The axes that the scales or sizes speak of, in their order.
-fn listed_axes(op: &mut Operator<'_>, x: Value, legacy: bool) -> Lowered<Vec<Axis>> {
+fn listed_axes(op: &mut Operator<'_>, x: Value, legacy: bool) -> Lowered<Vec<Axis<'static>>> {
     let (dims, policy) = (op.dims(x), op.attr_or("keep_aspect_ratio_policy", "stretch")?);
     let numbers = arguments::axes(&op.attr_or("axes", (0..dims.len() as i64).collect::<Vec<_>>())?, dims.len())?;
     let position = if legacy { 1 } else { 2 };
@@ -160,13 +199,7 @@ fn listed_axes(op: &mut Operator<'_>, x: Value, legacy: bool) -> Lowered<Vec<Axi
         scales = vec![scale; sizes.len()];
     }
     let axes = numbers.iter().zip(lengths).enumerate().map(|(i, (&number, length))| {
-        Ok(Axis {
-            number,
-            size: sizes[i].clone(),
-            length: length.as_size()?,
-            scale: scales.get(i).copied(),
-            crop: None,
-        })
+        Ok(Axis { scale: scales.get(i).copied(), ..Axis::new(number, sizes[i], &length)? })
     });
     axes.collect()
 }
@@ -186,7 +219,7 @@ fn scaled(graph: &mut Builder, size: &Dim, scale: f64) -> Result<Dim> {
 }
 
 /// Gives a crop to each axis that is not known to be kept whole.
-fn read_crops(op: &mut Operator<'_>, axes: &mut [Axis]) -> Lowered<()> {
+fn read_crops(op: &mut Operator<'_>, axes: &mut [Axis<'_>]) -> Lowered<()> {
     let (region, count) = (op.input(1)?, axes.len());
     let region = with_sizes(op, "region of interest", region, &[(2 * count).into()])?;
     for (i, axis) in axes.iter_mut().enumerate() {
@@ -208,8 +241,7 @@ fn round(graph: &mut Builder, at: Value, mode: &str) -> Result<Value> {
     graph.map([at], |[at]| (at.cast(DataType::F64) + shift).unary(function))
 }
 
-/// How much antialiasing widens the filter.
-fn stretch(op: &Operator<'_>, axis: &Axis) -> Lowered<f64> {
+fn stretch(op: &Operator<'_>, axis: &Axis<'_>) -> Lowered<f64> {
     let scale = match axis.scale {
         Some(scale) => scale,
         None => op.fixed(&axis.length)? as f64 / op.fixed(&axis.size)? as f64,
@@ -226,7 +258,7 @@ struct Interpolation {
 
 impl Interpolation {
     /// Reads `axis` of `x` at the coordinates `at`, by tables of `[taps, length]`.
-    fn apply(&self, graph: &mut Builder, x: Value, axis: &Axis, at: Value) -> Result<Value> {
+    fn apply(&self, graph: &mut Builder, x: Value, axis: &Axis<'_>, at: Value) -> Result<Value> {
         let radius = (f64::from(self.filter.radius()) * self.stretch).ceil() as i64;
         let steps = graph.iota(Dim::from(radius) * 2, 1)?;
         let taps = graph.map([at, steps], |[at, step]| at.floor() + (step + (1 - radius)).cast(at.dtype()))?;

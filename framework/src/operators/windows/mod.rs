@@ -14,6 +14,8 @@ use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
 
 pub(super) use taps::Taps;
+#[cfg(feature = "train")]
+pub(crate) use transposed::Phases;
 
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("CausalConvWithState", causal_conv);
@@ -55,12 +57,6 @@ pub(super) fn window_of_weights(op: &Operator<'_>, x: Value, weights: Value) -> 
     window(op, kernel)
 }
 
-/// A window with no padding that moves by one element.
-fn unit_stride(kernel: Vec<usize>, dilations: Vec<usize>) -> Window {
-    let (strides, padding) = (vec![1; kernel.len()], Padding::Explicit(vec![[0; 2]; kernel.len()]));
-    Window { kernel, strides, dilations, padding, ceil: false }
-}
-
 fn add_bias(graph: &mut Builder, sums: Value, bias: Option<Value>) -> Result<Value> {
     let Some(bias) = bias else { return Ok(sums) };
     let dims = graph.dims(sums);
@@ -82,8 +78,10 @@ fn causal_conv(op: &mut Operator<'_>) -> Lowered<[Value; 2]> {
     let ([batch, _, length], [channels, _, kernel]) = (&op.dims(x)[..], &op.dims(weights)[..]) else {
         bail!(Shape, "the input and the weights must have 3 axes");
     };
-    let (window, groups) =
-        (unit_stride(vec![op.fixed(kernel)?], vec![op.attr_or("dilation", 1)?]), op.fixed(channels)?);
+    let (window, groups) = (
+        Window { dilations: vec![op.attr_or("dilation", 1)?], ..Window::new([op.fixed(kernel)?]) },
+        op.fixed(channels)?,
+    );
     window.check()?;
     let history = window.span(0) - 1;
     let (state, zero) = ([batch.clone(), channels.clone(), history.into()], zero_like(op, x)?);
@@ -141,7 +139,7 @@ fn deform_conv(op: &mut Operator<'_>) -> Lowered {
     let (columns, filters) = (op.reshape(samples, shape(&[batch, &(&dims[1] * count)]))?, op.dims(weights));
     let weights =
         op.reshape(weights, [vec![filters[0].clone(), &filters[1] * count], vec![1.into(); rank]].concat())?;
-    let sums = op.conv(columns, weights, unit_stride(vec![1; rank], vec![1; rank]), groups)?;
+    let sums = op.conv(columns, weights, Window::new(vec![1; rank]), groups)?;
     Ok(add_bias(op, sums, bias)?)
 }
 

@@ -5,7 +5,7 @@
 
 use saber::{Padding, Result, Window, ensure};
 
-use super::{add_bias, unit_stride, window_of_weights};
+use super::{add_bias, window_of_weights};
 use crate::build::Builder;
 use crate::graph::{Dim, Span, Value};
 use crate::lower::{Lowered, Operator};
@@ -14,53 +14,92 @@ use crate::operators::operands::{with_sizes, zero_like};
 pub(super) fn conv_transpose(op: &mut Operator<'_>) -> Lowered {
     let (x, weights) = (op.input(0)?, op.input(1)?);
     let (window, groups) = (window_of_weights(op, x, weights)?, op.attr_or::<usize>("group", 1)?);
-    let (dims, weight_dims, rank) = (op.dims(x), op.dims(weights), window.kernel.len());
-    let divides = groups > 0 && !(&weight_dims[0] % groups).differs(&0.into());
-    ensure!(divides, Model, "{:?} channels do not form {groups} groups", weight_dims[0]);
-    let (channels, filters) = (&weight_dims[0] / groups, &weight_dims[1]);
-    let strides: Vec<Dim> = window.strides.iter().map(|&stride| stride.into()).collect();
+    let (sizes, channels) = (op.dims(x).split_off(2), op.dims(weights).swap_remove(0));
+    let divides = groups > 0 && !(&channels % groups).differs(&0.into());
+    ensure!(divides, Model, "{channels:?} channels do not form {groups} groups");
+    let phases = Phases::new(&window, &sizes, kept_spans(op, &window, &sizes)?, |dim| op.fixed(dim))?;
+    let bias = op.optional(2)?;
+    Ok(phases.apply(op, [x, weights], bias, groups)?)
+}
 
-    let mut weights = op.reshape(weights, [&[groups.into(), channels.clone()], &weight_dims[1..]].concat())?;
-    let (mut phased, mut pads, mut crops) = (unit_stride(vec![1; rank], vec![1; rank]), Vec::new(), Vec::new());
-    for (axis, kept) in kept_spans(op, &window, &dims[2..])?.into_iter().enumerate() {
-        let (stride, mut dilation) = (window.strides[axis], window.dilations[axis]);
-        if stride == 1 {
-            phased.dilations[axis] = std::mem::replace(&mut dilation, 1);
+/// The ordinary convolution that stands for a transposed one.
+pub(crate) struct Phases<'a> {
+    window: &'a Window,
+    phased: Window,
+    crops: Vec<Span>,
+}
+
+impl<'a> Phases<'a> {
+    /// For an input of these spatial sizes, of whose unpadded result the spans `kept` are wanted. `fixed` gives the
+    /// value of a size that must be known.
+    pub fn new<E>(
+        window: &'a Window,
+        sizes: &[Dim],
+        kept: Vec<Span>,
+        fixed: impl Fn(&Dim) -> Result<usize, E>,
+    ) -> Result<Self, E> {
+        let (mut phased, mut pads, mut crops) = (Window::new(&window.kernel[..]), Vec::new(), Vec::new());
+        for (axis, kept) in kept.into_iter().enumerate() {
+            let stride = window.strides[axis];
+            match stride {
+                1 => phased.dilations[axis] = window.dilations[axis],
+                _ => phased.kernel[axis] = window.span(axis).div_ceil(stride),
+            }
+            // The padding gives only those windows that the crop keeps a phase of.
+            let skipped = (&kept.start / stride).at_most(phased.span(axis) - 1);
+            let after = ((&kept.start + &kept.size).div_ceil(stride) - &sizes[axis]).at_least(0);
+            pads.push([fixed(&(-&skipped + phased.span(axis) - 1))?, fixed(&after)?]);
+            crops.push(Span::new(kept.start - skipped * stride, kept.size));
         }
-        weights = split_into_phases(op, weights, 3 + 2 * axis, stride, dilation)?;
-        phased.kernel[axis] = op.fixed(&op.dims(weights)[3 + 2 * axis])?;
-        // The padding gives only those windows that the crop keeps a phase of.
-        let skipped = (&kept.start / stride).at_most(phased.span(axis) - 1);
-        let after = ((&kept.start + &kept.size).div_ceil(stride) - &dims[2 + axis]).at_least(0);
-        pads.push([op.fixed(&(-&skipped + phased.span(axis) - 1))?, op.fixed(&after)?]);
-        crops.push(Span::new(kept.start - skipped * stride, kept.size));
+        phased.padding = Padding::Explicit(pads);
+        Ok(Self { window, phased, crops })
     }
-    phased.padding = Padding::Explicit(pads);
 
-    // From [group, channel, filter, (tap, phase)..] to [(group, phase.., filter), channel, tap..].
-    let (taps, phases) = ((0..rank).map(|axis| 3 + 2 * axis), (0..rank).map(|axis| 4 + 2 * axis));
-    let weights = op.transpose(weights, [0].into_iter().chain(phases).chain([2, 1]).chain(taps).collect::<Vec<_>>())?;
-    let split = [&[groups.into()], &strides[..], std::slice::from_ref(filters)].concat();
-    let kernel = op.dims(weights).split_off(3 + rank);
-    let weights = op.reshape(weights, [vec![Dim::product(&split), channels], kernel].concat())?;
-    let bias = op.optional(2)?.map(|bias| {
-        let bias = with_sizes(op, "bias", bias, &[filters * groups])?;
-        let bias = op.reshape(bias, [vec![groups.into()], vec![1.into(); rank], vec![filters.clone()]].concat())?;
-        let bias = op.expand(bias, &split[..])?;
-        op.reshape(bias, [Dim::product(&split)])
-    });
-    let sums = op.conv(x, weights, phased, groups)?;
-    let sums = add_bias(op, sums, bias.transpose()?)?;
+    /// The weights are `[channels, filters / groups, kernel..]`.
+    pub fn apply(
+        self,
+        graph: &mut Builder,
+        [x, weights]: [Value; 2],
+        bias: Option<Value>,
+        groups: usize,
+    ) -> Result<Value> {
+        let (dims, weight_dims, rank) = (graph.dims(x), graph.dims(weights), self.crops.len());
+        let (channels, filters) = (&weight_dims[0] / groups, &weight_dims[1]);
+        let strides: Vec<Dim> = self.window.strides.iter().map(|&stride| stride.into()).collect();
+        let mut weights = graph.reshape(weights, [&[groups.into(), channels.clone()], &weight_dims[1..]].concat())?;
+        for (axis, &stride) in self.window.strides.iter().enumerate() {
+            let dilation = self.window.dilations[axis] / self.phased.dilations[axis];
+            weights = split_into_phases(graph, weights, 3 + 2 * axis, stride, dilation)?;
+        }
 
-    // From [batch, group, phase.., filter, window..] to [batch, (window, phase).., (group, filter)].
-    let windows = op.dims(sums).split_off(2);
-    let sums = op.reshape(sums, [&dims[..1], &split, &windows].concat())?;
-    let interleaved = (0..rank).flat_map(|axis| [3 + rank + axis, 2 + axis]);
-    let sums = op.transpose(sums, [0].into_iter().chain(interleaved).chain([1, 2 + rank]).collect::<Vec<_>>())?;
-    let spatial: Vec<_> = windows.iter().zip(&strides).map(|(count, stride)| count * stride).collect();
-    let y = op.reshape(sums, [&dims[..1], &spatial, &[filters * groups]].concat())?;
-    let y = crops.into_iter().enumerate().try_fold(y, |y, (axis, crop)| op.slice(y, 1 + axis, crop))?;
-    Ok(op.move_axis(y, 1 + rank, 1)?)
+        // From [group, channel, filter, (tap, phase)..] to [(group, phase.., filter), channel, tap..].
+        let (taps, phases) = ((0..rank).map(|axis| 3 + 2 * axis), (0..rank).map(|axis| 4 + 2 * axis));
+        let weights =
+            graph.transpose(weights, [0].into_iter().chain(phases).chain([2, 1]).chain(taps).collect::<Vec<_>>())?;
+        let split = [&[groups.into()], &strides[..], std::slice::from_ref(filters)].concat();
+        let kernel = graph.dims(weights).split_off(3 + rank);
+        let weights = graph.reshape(weights, [vec![Dim::product(&split), channels], kernel].concat())?;
+        let bias = bias.map(|bias| {
+            let bias = with_sizes(graph, "bias", bias, &[filters * groups])?;
+            let bias =
+                graph.reshape(bias, [vec![groups.into()], vec![1.into(); rank], vec![filters.clone()]].concat())?;
+            let bias = graph.expand(bias, &split[..])?;
+            graph.reshape(bias, [Dim::product(&split)])
+        });
+        let sums = graph.conv(x, weights, self.phased, groups)?;
+        let sums = add_bias(graph, sums, bias.transpose()?)?;
+
+        // From [batch, group, phase.., filter, window..] to [batch, (window, phase).., (group, filter)].
+        let windows = graph.dims(sums).split_off(2);
+        let sums = graph.reshape(sums, [&dims[..1], &split, &windows].concat())?;
+        let interleaved = (0..rank).flat_map(|axis| [3 + rank + axis, 2 + axis]);
+        let sums =
+            graph.transpose(sums, [0].into_iter().chain(interleaved).chain([1, 2 + rank]).collect::<Vec<_>>())?;
+        let spatial: Vec<_> = windows.iter().zip(&strides).map(|(count, stride)| count * stride).collect();
+        let y = graph.reshape(sums, [&dims[..1], &spatial, &[filters * groups]].concat())?;
+        let y = self.crops.into_iter().enumerate().try_fold(y, |y, (axis, crop)| graph.slice(y, 1 + axis, crop))?;
+        graph.move_axis(y, 1 + rank, 1)
+    }
 }
 
 /// The part of each axis of the unpadded result that is the output. It may run past the last product.

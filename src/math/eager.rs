@@ -1,0 +1,68 @@
+//! Arithmetic on tensors, which runs at once where they are.
+
+use framework::execute::{Argument, Formula, Slot};
+use framework::graph::Dim;
+use saber::device::Device;
+use saber::{Datum, Element, Result, ensure};
+use smallvec::SmallVec;
+
+use super::{Family, Math};
+use crate::tensor::Supply;
+use crate::{Any, Input, Layout, Memory, Target, Tensor, TensorBase};
+
+impl<M: Memory, T: Target, L: Layout> Math for TensorBase<M, T, L> {
+    type Family = T;
+    type Element = M::Element;
+
+    fn sizes(&self) -> Vec<Dim> {
+        self.unblocked_shape().iter().map(|&size| size.into()).collect()
+    }
+
+    #[inline]
+    fn term(&self) -> Input<'_> {
+        self.into()
+    }
+}
+
+impl<T: Target> Family for T {
+    type Of<E: Element> = Tensor<T, E, Any>;
+    type Term<'a> = Input<'a>;
+
+    #[inline]
+    fn number<D: Element>(number: &D) -> Input<'_> {
+        Input::number(number)
+    }
+
+    #[inline]
+    fn apply<E: Element>(mut formula: Formula<'_>, terms: &[Input<'_>]) -> Result<Tensor<T, E, Any>> {
+        let (result, device) = run(&mut formula, terms)?;
+        if let (Some(array), Some(_)) = (result.device_array(), device) {
+            return Ok(Tensor::from_device_array(array));
+        }
+        let Some(Datum::Tensor(array)) = result.into_host() else { unreachable!("a formula gives a tensor") };
+        // Operands that are empty, or on their way, may have no device yet.
+        match T::IS_DEVICE {
+            true => Tensor::<T, E, Any>::from_vec(array.shape(), array.as_slice()?.to_vec()),
+            false => Ok(Tensor::from_array(array)),
+        }
+    }
+}
+
+/// The result, and the device of those operands that are on one.
+fn run(formula: &mut Formula<'_>, inputs: &[Input<'_>]) -> Result<(Slot, Option<Device>)> {
+    let (mut device, mut slots) = (None, Vec::new());
+    let mut feeds = SmallVec::<[_; 4]>::new();
+    for input in inputs {
+        match input.supply()? {
+            Supply::Host(feed) => feeds.push(Ok(feed)),
+            Supply::Device(array) => {
+                let own = array.block.device();
+                ensure!(*device.get_or_insert(own) == own, Device, "{}: the operands are on two devices", formula.name);
+                feeds.push(Err(slots.len()));
+                slots.push(Slot::from(array));
+            }
+        }
+    }
+    let argument = |position: usize| feeds[position].map_or_else(|slot| Argument::Slot(&slots[slot]), Argument::Host);
+    Ok((formula.run(inputs.len(), &argument, device)?, device))
+}

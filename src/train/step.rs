@@ -1,0 +1,104 @@
+//! One step of training as a graph: from a batch and the state, to the loss and the next state.
+
+use std::collections::HashMap;
+
+use framework::build::Builder;
+use framework::graph::{Graph, Type, Value};
+use framework::passes;
+use parser::Port;
+use saber::{Array, DataType, Reduction, Result, ensure};
+
+use super::{AnyVar, Optimizer};
+
+/// The outputs that come before the state: the loss, and the norm of the gradients.
+pub(super) const FIGURES: usize = 2;
+
+/// What an input of the graph is.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    /// An input of the network, by its position among the step's ports.
+    Batch(usize),
+    State(usize),
+    /// The number of steps that are done.
+    Step,
+    /// An element of [`Optimizer::schedule`], in the loss's type.
+    Schedule(usize),
+}
+
+pub(super) struct Step {
+    pub graph: Graph,
+    pub sources: Vec<Source>,
+    pub ports: Vec<Port>,
+    /// Each weight that is trained, followed by its moments, with their names and first values.
+    pub state: Vec<(String, Array)>,
+}
+
+impl Step {
+    pub fn new(loss: AnyVar<'_>, optimizer: &Optimizer) -> Result<Self> {
+        let network = loss.network.state.borrow();
+        let (mut graph, dtype) = (network.builder.clone(), loss.dtype());
+        let dims = graph.dims(loss.value);
+        ensure!(dims.iter().all(|dim| dim.is(1)), Shape, "a loss must be one number, not of shape {dims:?}");
+        ensure!(matches!(dtype, DataType::F32 | DataType::F64), Type, "a loss must be f32 or f64, not {dtype}");
+        let weights: Vec<_> = network.weights.values().map(|weight| weight.0).collect();
+        let gradients = graph.gradients(loss.value, &weights)?;
+        let trained = network.weights.iter().zip(gradients).filter_map(|(weight, gradient)| {
+            gradient
+                .is_none()
+                .then(|| log::warn!("weight {:?} is not trained: the loss does not vary with it", weight.0));
+            Some((weight, gradient?))
+        });
+        let trained: Vec<_> = trained.collect();
+        ensure!(!trained.is_empty(), State, "the loss varies with no weight of the network");
+
+        graph.origin = "the optimizer".into();
+        let norm = joint_norm(&mut graph, trained.iter().map(|&(_, gradient)| gradient), dtype)?;
+        let [rate, correction] = [(); 2].map(|()| graph.graph_input(Type::fixed(dtype, &[])));
+        let factors = [optimizer.clipping(&mut graph, norm)?, rate, correction];
+        let mut sources = HashMap::from([
+            (network.step, Source::Step),
+            (rate, Source::Schedule(0)),
+            (correction, Source::Schedule(1)),
+        ]);
+        let (mut outputs, mut state) = (vec![loss.value, norm], Vec::new());
+        for ((name, (weight, first)), gradient) in trained {
+            let mut values = vec![*weight];
+            sources.insert(*weight, Source::State(state.len()));
+            state.push((name.clone(), first.clone()));
+            for moment in optimizer.moments() {
+                let value = graph.graph_input(graph.type_of(*weight).clone());
+                values.push(value);
+                sources.insert(value, Source::State(state.len()));
+                state.push((format!("{name}/{moment}"), Array::zeroed(first.dtype(), first.shape())?));
+            }
+            let [clipping, rate, correction] = factors.map(|factor| graph.cast(factor, first.dtype()));
+            outputs.extend(optimizer.update(&mut graph, &values, gradient, [clipping?, rate?, correction?])?);
+        }
+
+        let idle = network.weights.values().filter(|(value, _)| !sources.contains_key(value));
+        let (graph, inputs) = graph.extract(&outputs, idle.map(|(value, first)| (*value, first.clone().into())))?;
+        // An input that the loss does not need may still be given.
+        sources
+            .extend(network.inputs.iter().enumerate().map(|(position, (value, _))| (*value, Source::Batch(position))));
+        Ok(Self {
+            graph: passes::optimize(&graph)?,
+            sources: inputs.iter().map(|input| sources[input]).collect(),
+            ports: network.inputs.iter().map(|(_, port)| port.clone()).collect(),
+            state,
+        })
+    }
+}
+
+/// The root of the sum of the squares of all the elements.
+fn joint_norm(graph: &mut Builder, tensors: impl Iterator<Item = Value>, dtype: DataType) -> Result<Value> {
+    let sums = tensors.map(|x| {
+        let squares = graph.map([x], |[x]| (x * x).cast(dtype))?;
+        let sum = graph.reduce(squares, Reduction::Sum, &Vec::from_iter(0..graph.rank(x)))?;
+        graph.reshape(sum, [1.into()])
+    });
+    let sums = sums.collect::<Result<Vec<_>>>()?;
+    let sums = graph.concat(&sums, 0)?;
+    let sum = graph.reduce(sums, Reduction::Sum, &[0])?;
+    let norm = graph.map([sum], |[sum]| sum.sqrt())?;
+    graph.reshape(norm, [])
+}

@@ -1,0 +1,6 @@
+//! Gradients, layers and the trainer.
+
+mod gradients;
+#[path = "../sketch/mod.rs"]
+mod sketch;
+mod trainer;
