@@ -50,6 +50,14 @@ pub use worker::{Pending, Worker};
 #[doc = include_str!("../docs/tools.md")]
 struct ToolManual;
 
+#[cfg(all(doctest, feature = "train"))]
+#[doc = include_str!("../docs/training.md")]
+struct TrainingManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/arithmetic.md")]
+struct ArithmeticManual;
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingManual;

@@ -13,13 +13,16 @@ fn tensor<T: Target, D: Element>(shape: &[usize], values: &[D]) -> Tensor<T, D, 
     Tensor::from_vec(shape, values.to_vec()).unwrap()
 }
 
+/// A result, with the shape and the elements that it must have.
+type Case<T> = (Tensor<T, f32, Any>, &'static [usize], &'static [f32]);
+
 /// Every word, on small numbers whose results are worked out by hand.
 fn words<T: Target>() -> Result<()> {
     let x = tensor::<T, f32>(&[2, 3], &[1.0, -2.0, 3.0, 6.0, 5.0, -4.0]);
     let (row, picks) = (tensor::<T, f32>(&[3], &[1.0, 2.0, 4.0]), tensor::<T, i64>(&[2], &[2, 0]));
     let (image, filter) = (x.reshaped([1, 1, 2, -1])?, tensor::<T, f32>(&[1, 1, 1, 2], &[1.0, 10.0]));
     let boxes = tensor::<T, f32>(&[3, 4], &[0.0, 0.0, 2.0, 2.0, 5.0, 5.0, 6.0, 6.0, 0.0, 0.0, 2.0, 2.1]);
-    let cases: [(Tensor<T, f32, Any>, &[usize], &[f32]); _] = [
+    let cases: [Case<T>; _] = [
         ((&x + &row)?, &[2, 3], &[2.0, 0.0, 7.0, 7.0, 7.0, 0.0]),
         ((&x - &row)?, &[2, 3], &[0.0, -4.0, -1.0, 5.0, 3.0, -8.0]),
         ((&row * 3.0)?, &[3], &[3.0, 6.0, 12.0]),
@@ -118,6 +121,7 @@ fn errors_name_both_shapes() {
         a.reshaped([-1, 0]),
         a.top_k(0, 3).map(|top| top.0),
         a.split(0, &[1, 2]).map(|mut parts| parts.remove(0)),
+        a.split(0, &[]).map(|_| a.clone()),
         a.resize([1, 2, 3], Filter::Linear),
     ];
     others.into_iter().for_each(|refusal| assert_refused(refusal, ErrorKind::Shape, "[2, 3]"));

@@ -9,7 +9,7 @@
 pub mod build;
 pub mod execute;
 #[cfg(feature = "train")]
-mod gradient;
+pub mod gradient;
 pub mod graph;
 pub mod lower;
 pub mod operators;

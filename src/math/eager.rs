@@ -30,7 +30,7 @@ impl<T: Target> Family for T {
 
     #[inline]
     fn number<D: Element>(number: &D) -> Input<'_> {
-        Input::number(number)
+        Input::borrowing(&[], std::slice::from_ref(number))
     }
 
     #[inline]

@@ -291,11 +291,13 @@ pub trait Math: Sized {
 
     /// Cuts an axis into parts of these sizes.
     fn split(&self, axis: i64, sizes: &[usize]) -> Result<Vec<Like<Self>>> {
+        ensure!(!sizes.is_empty(), Shape, "{:?} cannot be split into no parts", self.sizes());
         let part = |number: usize| {
             unary("split", self, (axis, sizes, number), |graph, x, (axis, sizes, number)| {
                 let (axis, dims) = (axis_of(graph, x, axis)?, graph.dims(x));
                 let sum = |sizes: &[usize]| sizes.iter().fold(Dim::from(0), |sum, &size| sum + size);
                 ensure!(!sum(sizes).differs(&dims[axis]), Shape, "{sizes:?} do not add up to axis {axis} of {dims:?}");
+                let x = graph.reshape(x, [&dims[..axis], &[sum(sizes)], &dims[axis + 1..]].concat())?;
                 graph.slice(x, axis, Span::new(sum(&sizes[..number]), sizes[number]))
             })
         };

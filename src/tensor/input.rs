@@ -9,7 +9,7 @@ use saber::{Array, DataType, Datum, Element, Elements, Result, Shape, Storage};
 
 use super::store::Store;
 use super::transfer::{packed_block, stream_of};
-use super::{Any, DimensionOf, Layout, Located, Memory, ShapeOf, Tensor, TensorBase, TensorView};
+use super::{Any, Borrowed, DimensionOf, HostRef, Layout, Located, Memory, ShapeOf, Tensor, TensorBase, TensorView};
 use crate::{Cpu, Target};
 
 /// A tensor, a view, an `ndarray` array or a `(shape, slice)` pair, with its element type forgotten.
@@ -88,11 +88,10 @@ impl<'a> Input<'a> {
         self.supply()?.to_datum()?.tensor().cloned()
     }
 
-    /// One element, with no axes.
+    /// `elements` must fill `shape`.
     #[inline]
-    pub(crate) fn number<D: Element>(number: &'a D) -> Self {
-        let elements = D::erase(std::slice::from_ref(number));
-        Self(Given::Tensor(Ok((D::DATA_TYPE, Shape::new(), Contents::Borrowed(elements)))))
+    pub(crate) fn borrowing<D: Element>(shape: &[usize], elements: &'a [D]) -> Self {
+        Self(Given::Tensor(Ok((D::DATA_TYPE, Shape::from_slice(shape), Contents::Borrowed(D::erase(elements))))))
     }
 
     #[inline]
@@ -175,8 +174,15 @@ impl<'a, T: Target, D: Element, L: Layout> From<TensorView<'a, T, D, L>> for Inp
 }
 
 impl<'a, M: Memory, T: Target, L: Layout> From<&'a TensorBase<M, T, L>> for Input<'a> {
+    #[inline]
     fn from(tensor: &'a TensorBase<M, T, L>) -> Self {
-        tensor.view().into()
+        match (tensor.memory.read(), tensor.placement.span()) {
+            // The usual case needs no view, which costs a tiny tensor as much as its arithmetic.
+            (Borrowed::There(Located::Host(HostRef::Run(run))), Some(span)) if !L::ORDER.blocked => {
+                Self::borrowing(tensor.valid_shape(), &run[span])
+            }
+            _ => tensor.view().into(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! From a [`Graph`] into a network, and from a network to a [`Graph`].
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use framework::graph::Type;
@@ -8,7 +8,7 @@ use framework::lower::{Lowering, inline_functions};
 use framework::passes;
 use framework::precision::Precision as Kind;
 use parser::{Declared, Model, Port, Size, Weight};
-use saber::{Array, Context, DataType, Element, Result, ensure, error};
+use saber::{Array, Context, DataType, Element, Result, bail, ensure, error};
 
 use super::{AnyVar, Network, Var};
 use crate::interface::Ports;
@@ -30,7 +30,8 @@ impl<'n> Imported<'n> {
 
 impl Network {
     /// Applies a model that is not optimized yet to `inputs`. Those of its float initializers for whose names
-    /// `is_trained` holds become weights of the network, and the others stay constant.
+    /// `is_trained` holds become weights of the network, and the others stay constant, as the statistics of batch norms
+    /// always do. A model that is applied again shares its weights.
     pub fn import<'n>(
         &'n self,
         graph: &Graph<impl Target, impl Precision>,
@@ -53,17 +54,21 @@ impl Network {
             Ok((name.as_str(), value.ok_or_else(|| error!(Name, "input {name:?} of the model is not given"))?))
         });
         let mut given = fed.collect::<Result<Vec<_>>>()?;
-        let trained = body.initializers.iter().filter(|(name, weight)| weight.dtype().is_float() && is_trained(name));
-        let trained: Vec<_> = trained.collect();
+        let norms = body.nodes.iter().filter(|node| node.operator == "BatchNormalization");
+        let statistics: HashSet<_> = norms.flat_map(|norm| norm.inputs.iter().skip(3)).collect();
+        let (trained, frozen): (Vec<_>, Vec<_>) = (body.initializers.iter())
+            .partition(|(name, weight)| weight.dtype().is_float() && !statistics.contains(name) && is_trained(name));
 
         let state = &mut *self.state.borrow_mut();
         for (name, weight) in trained {
+            let first = trainable(weight)?;
             let value = match state.weights.get(name) {
-                Some((shared, first)) if first.shape() == weight.shape() => *shared,
-                _ => state.add_weight(name, trainable(weight)?)?,
+                Some((shared, known)) if *known == first => *shared,
+                _ => state.add_weight(name, first)?,
             };
             given.push((name, state.builder.cast(value, weight.dtype())?));
         }
+        state.frozen.extend(frozen.into_iter().map(|(name, _)| name.clone()));
         Arc::make_mut(&mut state.operators).adopt(&document.operators);
         let outputs = lowering.lower(&mut state.builder, &body, given)?;
         let outputs = outputs.into_iter().map(|value| AnyVar { network: self, value }).collect();
@@ -73,10 +78,14 @@ impl Network {
     /// The optimized model that computes `outputs` with the first weights, with no dropout. It has only the inputs that
     /// those need.
     pub fn graph<T: Target>(&self, outputs: &[(&str, AnyVar<'_>)]) -> Result<Graph<T>> {
-        self.graph_with(outputs, HashMap::new())
+        let state = self.state.borrow();
+        self.graph_with(
+            outputs,
+            state.weights.iter().map(|(name, (_, first))| (name.as_str(), first.clone())).collect(),
+        )
     }
 
-    /// The same with `trained` in place of the weights of their names.
+    /// The same with `trained`, which must have every weight that the outputs need.
     pub(super) fn graph_with<T: Target>(
         &self,
         outputs: &[(&str, AnyVar<'_>)],
@@ -85,7 +94,7 @@ impl Network {
         let state = self.state.borrow();
         let mut constants = Vec::new();
         for (name, (value, first)) in &state.weights {
-            let weight = trained.remove(name.as_str()).unwrap_or_else(|| first.clone());
+            let Some(weight) = trained.remove(name.as_str()) else { continue };
             let [found, wanted] = [&weight, first].map(|array| Type::fixed(array.dtype(), array.shape()));
             ensure!(found == wanted, Shape, "weight {name:?} was trained as {found}, but the network has {wanted}");
             constants.push((*value, Weight::from(weight)));
@@ -95,6 +104,11 @@ impl Network {
         }
         let values = outputs.iter().map(|(_, var)| var.within(self)).collect::<Result<Vec<_>>>()?;
         let (primitives, sources) = state.builder.extract(&values, constants)?;
+        if let Some((name, _)) = state.weights.iter().find(|(_, (value, _))| sources.contains(value)) {
+            bail!(Name, "the outputs need the weight {name:?}, which is not trained");
+        } else if let Some(name) = state.frozen.iter().find(|name| trained.contains_key(name.as_str())) {
+            bail!(Name, "weight {name:?} is trained, but this network has imported it as a constant");
+        }
 
         let inputs = state.inputs.iter().filter(|(value, _)| sources.contains(value)).map(|(_, port)| port.clone());
         let outputs = outputs.iter().zip(values).map(|(&(name, _), value)| {

@@ -17,6 +17,7 @@ use crate::{Input, Math};
 /// A model that is being written in code. Arithmetic and layers on its [`Var`]s add to it.
 ///
 /// A layer makes its weights when its name is first used, and shares them wherever the name comes again.
+/// A free size means something only in its own network.
 pub struct Network {
     pub(super) state: RefCell<State>,
 }
@@ -26,6 +27,8 @@ pub(super) struct State {
     pub inputs: Vec<(Value, Port)>,
     /// Each is an input of the builder's graph, and has its first elements.
     pub weights: BTreeMap<String, (Value, Array)>,
+    /// The imported initializers that stay constant.
+    pub frozen: Vec<String>,
     /// The factors of dropout, which are one unless the network is being trained.
     pub masks: Vec<Value>,
     /// The number of the training step, as an input.
@@ -42,9 +45,11 @@ impl Network {
     pub fn new(seed: u64) -> Self {
         let mut builder = Builder::default();
         let step = builder.graph_input(Type::fixed(DataType::I64, &[]));
-        let (inputs, weights, masks, operators, free_sizes, nodes) = Default::default();
+        let (inputs, weights, frozen, masks, operators, free_sizes, nodes) = Default::default();
         let seeds = fastrand::Rng::with_seed(seed);
-        Self { state: State { builder, inputs, weights, masks, step, operators, free_sizes, seeds, nodes }.into() }
+        Self {
+            state: State { builder, inputs, weights, frozen, masks, step, operators, free_sizes, seeds, nodes }.into(),
+        }
     }
 
     /// Adds an input. A size is a number or a name, and sizes of one name are equal: `&["batch".into(), 784.into()]`.

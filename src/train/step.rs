@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use framework::build::Builder;
+use framework::gradient::Slope;
 use framework::graph::{Graph, Type, Value};
 use framework::passes;
 use parser::Port;
-use saber::{Array, DataType, Reduction, Result, ensure};
+use saber::{Array, DataType, Reduction, Result, bail, ensure};
 
 use super::{AnyVar, Optimizer};
 
@@ -42,13 +43,14 @@ impl Step {
         ensure!(matches!(dtype, DataType::F32 | DataType::F64), Type, "a loss must be f32 or f64, not {dtype}");
         let weights: Vec<_> = network.weights.values().map(|weight| weight.0).collect();
         let gradients = graph.gradients(loss.value, &weights)?;
-        let trained = network.weights.iter().zip(gradients).filter_map(|(weight, gradient)| {
-            gradient
-                .is_none()
-                .then(|| log::warn!("weight {:?} is not trained: the loss does not vary with it", weight.0));
-            Some((weight, gradient?))
-        });
-        let trained: Vec<_> = trained.collect();
+        let mut trained = Vec::new();
+        for (weight @ (name, _), slope) in network.weights.iter().zip(gradients) {
+            match slope {
+                Slope::Gradient(gradient) => trained.push((weight, gradient)),
+                Slope::Steps(node) => bail!(Unsupported, "{node} passes no gradient back to weight {name:?}"),
+                Slope::Flat => {}
+            }
+        }
         ensure!(!trained.is_empty(), State, "the loss varies with no weight of the network");
 
         graph.origin = "the optimizer".into();
@@ -75,8 +77,7 @@ impl Step {
             outputs.extend(optimizer.update(&mut graph, &values, gradient, [clipping?, rate?, correction?])?);
         }
 
-        let idle = network.weights.values().filter(|(value, _)| !sources.contains_key(value));
-        let (graph, inputs) = graph.extract(&outputs, idle.map(|(value, first)| (*value, first.clone().into())))?;
+        let (graph, inputs) = graph.extract(&outputs, [])?;
         // An input that the loss does not need may still be given.
         sources
             .extend(network.inputs.iter().enumerate().map(|(position, (value, _))| (*value, Source::Batch(position))));

@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use framework::execute::Formula;
+use framework::gradient::Slope;
 use framework::graph::{Dim, Value};
 use num_traits::Float;
 use saber::{Array, Context, DataType, Element, Result, ensure};
@@ -48,14 +49,17 @@ impl<'n, D: Element> Var<'n, D> {
         self.any.network
     }
 
-    /// The gradient of the sum of its elements with respect to each of `variables`, as further values of the network.
-    /// A node on the way that has no gradient is an error that names it.
+    /// The gradient of the sum of its elements with respect to each of `variables`, which are inputs or weights, as
+    /// further values of the network. A node on the way that has no gradient is an error that names it.
     pub fn gradients<E: Element + Float>(self, variables: &[Var<'n, E>]) -> Result<Vec<Var<'n, E>>> {
         let network = self.network();
         let values = variables.iter().map(|variable| variable.any.within(network)).collect::<Result<Vec<_>>>()?;
         let found = network.state.borrow_mut().builder.gradients(self.any.value, &values)?;
-        let or_zeros = |(gradient, value): (Option<Value>, Value)| {
-            network.add("gradient", |graph| gradient.map_or_else(|| graph.full(E::DATA_TYPE, graph.dims(value), 0), Ok))
+        let or_zeros = |(slope, value): (Slope, Value)| {
+            network.add("gradient", |graph| match slope {
+                Slope::Gradient(gradient) => Ok(gradient),
+                _ => graph.full(E::DATA_TYPE, graph.dims(value), 0),
+            })
         };
         found.into_iter().zip(values).map(or_zeros).collect()
     }

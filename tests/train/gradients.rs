@@ -347,11 +347,31 @@ fn ties_and_free_sizes() -> Result<()> {
     assert_eq!(pooled?, [1.0, 0.0, 0.0, 1.0]);
     assert_eq!(gradient_at(&[2.0, 2.0, 1.0], &[3], |x| x.max(&[]))?, [0.5, 0.5, 0.0]);
     assert_eq!(gradient_at(&[-1.0, 0.0, 1.0], &[3], |x| x.relu())?, [0.0, 0.0, 1.0]);
-    assert_eq!(gradient_at(&[1.0; 4], &[4], |x| x.slice(0, 1..-1)?.mean(&[]))?, [0.0, 0.5, 0.5, 0.0]);
+    assert_eq!(gradient_at(&[1.0; 4], &[4], |x| x.slice(0, 1..)?.slice(0, ..-1)?.mean(&[]))?, [0.0, 0.5, 0.5, 0.0]);
     assert_eq!(gradient_at(&[1.0; 2], &[2], |x| x.resize([4], Filter::Linear))?, [2.0, 2.0]);
     assert_eq!(gradient_at(&[1.5; 2], &[2], |x| x.cast::<i32>()?.cast())?, [0.0, 0.0]);
     // The gradient of a gradient.
     assert_eq!(gradient_at(&[1.0, 2.0], &[2], |x| Ok((x.square()? * x)?.gradients(&[x])?[0]))?, [6.0, 12.0]);
+    Ok(())
+}
+
+#[test]
+fn slopes_are_finite_at_kinks_and_in_branches_that_are_not_taken() -> Result<()> {
+    let slopes = |operator: &str, values: [f32; 2]| {
+        let build = |trial: &mut Trial| {
+            let x = trial.input(&[1, 1, 2, 1]);
+            let mask = trial
+                .sketch
+                .constant(Array::from_vec(&[2, 2], vec![f32::NEG_INFINITY, f32::NEG_INFINITY, 0.0, 0.0]).unwrap());
+            if operator == "Attention" { trial.op(operator, &[&x, &x, &x, &mask]) } else { trial.op(operator, &[&x]) }
+        };
+        let inputs = [Array::from_vec(&[1, 1, 2, 1], values.to_vec())?];
+        run(&mut differentiated::<f32>(0, &build)?.0, &inputs).map(|results| floats(&results[1]))
+    };
+    let (weights, softplus) = (slopes("Identity", [0.0; 2])?, slopes("Softplus", [0.0; 2])?);
+    assert!((softplus[0] - weights[0] / 2.0).abs() < 1e-6);
+    assert_eq!(slopes("Elu", [100.0, 1e30])?, weights);
+    assert!(slopes("Attention", [1.0, 2.0])?.iter().all(|slope| slope.is_finite()));
     Ok(())
 }
 
@@ -373,6 +393,7 @@ fn a_node_with_no_gradient_is_named() -> Result<()> {
         let [input, other] = ["x", "other"].map(|name| network.input::<f32>(name, &[2.into(), 2.into()]).unwrap());
         let loss = (network.import(&sketch.graph, &[(&x, input.into())], |_| true)?.get::<f32>(&y)? * other)?;
         assert_refused(loss.gradients(&[input]), ErrorKind::Unsupported, words);
+        assert_refused(loss.gradients(&[other.sum(&[0])?]), ErrorKind::Unsupported, "inputs and weights alone");
         assert_eq!(loss.gradients(&[other])?[0].sizes(), other.sizes());
     }
     Ok(())

@@ -1,9 +1,11 @@
 //! Losses, optimizers, checkpoints and trained models.
 
 use anakin::train::{CrossEntropy, Network, Optimizer, Trainer, Var};
-use anakin::{Any, Cpu, ErrorKind, Graph, Input, Math, Net, OpenCl, Options, Pooling, Result, Target, Tensor, Window};
+use anakin::{
+    Any, Cpu, DataType, ErrorKind, Graph, Input, Math, Net, OpenCl, Options, Pooling, Result, Target, Tensor, Window,
+};
 
-use crate::sketch::{CLASSIFIER, assert_refused, reloaded};
+use crate::sketch::{CLASSIFIER, Sketch, assert_refused, reloaded};
 
 const BATCH: usize = 6;
 
@@ -188,6 +190,12 @@ fn the_trained_model_is_saved_as_any_other() -> Result<()> {
     losses(&mut trainer, 150)?;
     let other = Network::new(9);
     assert_eq!(predicted(&trainer.graph(&[("logits", classifier(&other)?.into())])?, 6)?, [0, 1, 2, 2, 1, 0]);
+    let misspelt = classifier(&other)?.linear("output", 3)?;
+    assert_refused(
+        trainer.graph(&[("logits", misspelt.into())]),
+        ErrorKind::Name,
+        "\"output.bias\", which is not trained",
+    );
     Ok(())
 }
 
@@ -203,9 +211,29 @@ fn only_the_chosen_weights_of_a_file_are_trained() -> Result<()> {
     assert!(losses[29] < losses[0] / 2.0, "{losses:?}");
     assert_ne!(predicted(&trainer.graph(&[("logits", logits.into())])?, 28)?, predicted(&graph, 28)?);
 
+    let other = Network::new(0);
+    let blank = [("image", other.constant::<f32>(images(28))?.into())];
+    let frozen = other.import(&graph, &blank, |_| false)?.get::<f32>("logits")?;
+    assert_refused(trainer.graph(&[("logits", frozen.into())]), ErrorKind::Name, "imported it as a constant");
+    other.add_weight::<f32>("0.0.weight", Tensor::<Cpu>::zeroed([16, 1, 3, 3])?)?;
+    assert_refused(other.import(&graph, &blank, |_| true), ErrorKind::Name, "has a weight \"0.0.weight\" already");
+    network.import(&graph, &image, |name| name.starts_with("0."))?;
+
     assert_refused(network.import(&graph, &[], |_| false), ErrorKind::Name, "\"image\" of the model is not given");
     graph.optimize()?;
     assert_refused(network.import(&graph, &image, |_| false), ErrorKind::State, "before the graph is optimized");
+    Ok(())
+}
+
+#[test]
+fn the_statistics_of_a_batch_norm_are_never_trained() -> Result<()> {
+    let (mut sketch, network) = (Sketch::default(), Network::new(0));
+    let x = sketch.input(DataType::F32, &[None, Some(2)]);
+    let [scale, bias, mean, variance] = [(); 4].map(|()| sketch.weights(&[2]));
+    let y = sketch.op("BatchNormalization", &[&x, &scale, &bias, &mean, &variance]);
+    sketch.output(&y);
+    network.import(&sketch.graph, &[(&x, network.input::<f32>("x", &[3.into(), 2.into()])?.into())], |_| true)?;
+    assert_eq!(network.weight_names(), [scale, bias]);
     Ok(())
 }
 
@@ -219,6 +247,11 @@ fn a_network_that_cannot_be_trained_is_refused() -> Result<()> {
     assert_refused(new(y.sum(&[])?, Optimizer::adam(0.1)), ErrorKind::Unsupported, "fixed spatial sizes");
     assert_refused(new(x.sum(&[])?, Optimizer::adam(0.1)), ErrorKind::State, "no weight");
     assert_refused(new(x.sum(&[])?, Optimizer::adam(f64::NAN)), ErrorKind::Value, "learning rate");
+    assert_refused(
+        new(y.round()?.sum(&[])?, Optimizer::adam(0.1)),
+        ErrorKind::Unsupported,
+        "(round) passes no gradient",
+    );
     assert_refused(x.linear("wide", 2), ErrorKind::Shape, "fixed number of features");
     assert_refused(x.convolution("conv", 4, &Window::new([3])), ErrorKind::Shape, "[2, 2, 3], not [4, 2, 3]");
     assert_refused(x + other.input::<f32>("x", &[])?, ErrorKind::State, "two networks");

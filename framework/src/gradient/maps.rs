@@ -36,6 +36,7 @@ impl Backward<'_> {
 /// The gradient of one input of `expr`, given the value of each term and the gradient of the last.
 fn chain<'a>(expr: &Expr, values: &[Scalar<'a>], gradient: Scalar<'a>, input: usize) -> Option<Scalar<'a>> {
     let mut gradients = vec![None; values.len()];
+    let has_branches = expr.terms().iter().any(|(term, _)| matches!(term, Term::Select(..)));
     gradients[expr.result()] = Some(gradient);
     for (id, &(term, dtype)) in expr.terms().iter().enumerate().rev() {
         let (Some(g), y) = (gradients[id].filter(|_| dtype.is_float()), values[id]) else { continue };
@@ -47,7 +48,11 @@ fn chain<'a>(expr: &Expr, values: &[Scalar<'a>], gradient: Scalar<'a>, input: us
             Term::Binary(function, a, b) => binary(function, [values[a], values[b]], y, g).map(Some).into(),
             Term::Select(condition, ..) => [None].into_iter().chain(route(values[condition], g).map(Some)).collect(),
         };
+        // A branch that is not taken may have overflowed, and zero times that is NaN.
+        let may_overflow =
+            has_branches && matches!(term, Term::Unary(..) | Term::Binary(Binary::Div | Binary::Pow, ..));
         for (argument, part) in term.arguments().zip(parts) {
+            let part = part.map(|part| if may_overflow { g.eq(0).select(part.constant(0), part) } else { part });
             gradients[argument] = gradients[argument].into_iter().chain(part).reduce(|a, b| a + b);
         }
     }

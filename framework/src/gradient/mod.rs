@@ -6,6 +6,8 @@ mod products;
 mod reductions;
 mod windows;
 
+use std::sync::Arc;
+
 use foldhash::{HashMap, HashSet};
 use saber::{Context, Error, Primitive, Reduction, Result, bail, ensure, error};
 
@@ -23,12 +25,25 @@ struct Backward<'a> {
     gradient: Value,
 }
 
+/// How a loss varies with one input of a graph.
+#[derive(Clone, Debug)]
+pub enum Slope {
+    /// By this gradient.
+    Gradient(Value),
+    /// In steps alone, as after rounding. The node of this origin is the first to pass no gradient back.
+    Steps(Arc<str>),
+    /// Not at all.
+    Flat,
+}
+
 impl Builder {
     /// Adds the gradient of the sum of the elements of `loss` with respect to each of `variables`.
-    /// It is `None` for one that the loss does not vary with.
-    pub fn gradients(&mut self, loss: Value, variables: &[Value]) -> Result<Vec<Option<Value>>> {
+    pub fn gradients(&mut self, loss: Value, variables: &[Value]) -> Result<Vec<Slope>> {
         let (dtype, dims) = (self.dtype(loss), self.dims(loss));
         ensure!(dtype.is_float(), Type, "a loss must hold floats, not {dtype}");
+        // Simplifying and folding may lead past any other value.
+        let are_inputs = variables.iter().all(|&variable| matches!(self.node(variable).work, Work::Input));
+        ensure!(are_inputs, Unsupported, "gradients are taken with respect to inputs and weights alone");
         let (nodes, varying) = self.dependents(variables);
         let mut gradients = HashMap::from_iter([(loss, self.full(dtype, dims, 1)?)]);
         for node in nodes.iter().rev() {
@@ -43,7 +58,23 @@ impl Builder {
                 gradients.insert(input, sum);
             }
         }
-        Ok(variables.iter().map(|variable| gradients.get(variable).copied()).collect())
+        Ok(variables.iter().map(|&variable| self.slope(variable, &gradients)).collect())
+    }
+
+    fn slope(&self, variable: Value, gradients: &HashMap<Value, Value>) -> Slope {
+        if let Some(&gradient) = gradients.get(&variable) {
+            return Slope::Gradient(gradient);
+        }
+        let mut reached = HashSet::from_iter([variable]);
+        for node in &self.graph.nodes {
+            if node.inputs.iter().any(|input| reached.contains(input)) {
+                if node.outputs.iter().any(|output| gradients.contains_key(output)) {
+                    return Slope::Steps(node.origin.clone());
+                }
+                reached.extend(&node.outputs);
+            }
+        }
+        Slope::Flat
     }
 
     /// The nodes that read `variables` through floats, and the values that vary with those. Integers are steps, and

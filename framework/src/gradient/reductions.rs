@@ -48,9 +48,10 @@ impl Backward<'_> {
 
     pub(super) fn softmax(self, graph: &mut Builder, log: bool) -> Result<Value> {
         let (y, g, last) = (self.result, self.gradient, [graph.rank(self.result) - 1]);
-        let summed = if log { g } else { graph.map([g, y], |[g, y]| g * y)? };
+        // Attention turns the NaN of a fully masked row into zero. Any other has spoiled the loss already.
+        let summed = if log { g } else { graph.map([g, y], |[g, y]| y.eq(y).select(g * y, 0))? };
         let sum = graph.reduce(summed, Reduction::Sum, &last)?;
-        graph.map([g, y, sum], |[g, y, sum]| if log { g - y.exp() * sum } else { y * (g - sum) })
+        graph.map([g, y, sum], |[g, y, sum]| if log { g - y.exp() * sum } else { y.eq(y).select(y * (g - sum), 0) })
     }
 
     /// `(g - mean(g) - y * mean(g * y)) / sqrt(variance + epsilon)`

@@ -62,7 +62,8 @@ impl Sliding<'_> {
         let pitch = |axis: usize| self.sizes[axis + 1..].iter().product::<usize>() as i64;
         let area = self.sizes.iter().product::<usize>();
         let reach = (0..kernel.len()).map(|axis| self.window.reach(axis, self.counts[axis]) * pitch(axis) as usize);
-        let float = if reach.sum::<usize>() <= EXACT_IN_F32 { DataType::F32 } else { DataType::F64 };
+        let is_small = reach.sum::<usize>() <= EXACT_IN_F32;
+        let [float, index] = if is_small { [DataType::F32, DataType::I32] } else { [DataType::F64, DataType::I64] };
         let amounts = [[0; 2]; 2].iter().chain(&margins).map(|margin| margin.map(Dim::from)).collect();
         // NaN equals nothing, so the padding never wins.
         let nan = graph.scalar(graph.dtype(x), f64::NAN)?;
@@ -84,7 +85,7 @@ impl Sliding<'_> {
             let (steps, step) = (graph.iota(count, kernel.len() - 1 - axis)?, strides[axis] as i64 * pitch(axis));
             corners = graph.map([corners, steps], |[corner, steps]| corner + steps.cast(float) * step)?;
         }
-        graph.map([found, corners], |[found, corner]| (found + corner).min(area.max(1) - 1).cast(DataType::I64))
+        graph.map([found, corners], |[found, corner]| (found + corner).min(area.max(1) - 1).cast(index))
     }
 }
 

@@ -94,6 +94,7 @@ impl Runs {
                 let index = unsafe {
                     match dtype {
                         DataType::I64 => *start.cast::<i64>().offset(position),
+                        DataType::I32 => (*start.cast::<i32>().offset(position)).into(),
                         _ => dtype
                             .load(
                                 std::slice::from_raw_parts(

@@ -7,8 +7,10 @@ use smallvec::SmallVec;
 
 use super::problem::{Memory, Problem, Routine, ZeroPoint};
 use super::step::Extent;
-use super::{Kernel, Step, Team, depthwise, indexing, maps, pool, products, reduce, resample, rowwise};
-use crate::{DataType, Expr, Geometry, Primitive, Result, View, ViewMut, element_count, ensure, error, plain};
+use super::{Kernel, Step, Team, depthwise, indexing, lines, maps, pool, products, reduce, resample, rowwise};
+use crate::{
+    DataType, Expr, Geometry, Primitive, Reduction, Result, View, ViewMut, element_count, ensure, error, plain,
+};
 
 /// A kernel, with operands and a result that are known to fit it.
 #[derive(Clone)]
@@ -90,9 +92,13 @@ impl Job {
             Primitive::Conv { window, groups, epilogue } if has_doubles => {
                 Some(products::bind_conv(problem, window, *groups, epilogue, None)?)
             }
+            Primitive::Reduce { reduction, axes } if !self.kernel.is_float || *reduction == Reduction::Product => {
+                lines::bind_reduce(problem, *reduction, axes)?
+            }
+            Primitive::Cumulate { function, axis } => lines::bind_cumulate(problem, *function, *axis),
             _ if !self.kernel.is_float => None,
             Primitive::Map(expr) => Some(maps::bind(problem, expr)?),
-            Primitive::Reduce { reduction, axes } => reduce::bind(problem, *reduction, axes)?,
+            Primitive::Reduce { reduction, axes } => Some(reduce::bind(problem, *reduction, axes)?),
             Primitive::Resample { axis } => Some(resample::bind(problem, *axis)?),
             Primitive::MatMul { epilogue } => Some(products::bind_matmul(problem, epilogue, weights)?),
             Primitive::Conv { window, epilogue, .. }
@@ -110,7 +116,6 @@ impl Job {
                 Some(rowwise::bind_norm(problem, *centred, epsilon.float() as f32, epilogue)?)
             }
             Primitive::Attention { scores, zero_nan } => Some(products::bind_attention(problem, scores, *zero_nan)?),
-            Primitive::Cumulate { .. } => None,
         })
     }
 

@@ -8,6 +8,7 @@ mod depthwise;
 mod indexing;
 mod job;
 mod kernel;
+mod lines;
 mod maps;
 mod plane;
 mod pool;

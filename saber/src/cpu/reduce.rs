@@ -1,4 +1,4 @@
-//! Sums, means and extremes over any axes.
+//! Sums, means and extremes of `f32` over any axes.
 
 use super::Team;
 use super::problem::{Memory, Problem, Routine, Split};
@@ -25,10 +25,7 @@ struct Reduce {
     splits: [Split; 2],
 }
 
-pub(super) fn bind(problem: &mut Problem, reduction: Reduction, axes: &[usize]) -> Result<Option<Box<dyn Routine>>> {
-    if !matches!(reduction, Reduction::Sum | Reduction::Mean | Reduction::Max | Reduction::Min) {
-        return Ok(None);
-    }
+pub(super) fn bind(problem: &mut Problem, reduction: Reduction, axes: &[usize]) -> Result<Box<dyn Routine>> {
     let (kept, length) = (memory_order(&problem.result), problem.operands[0].count() / problem.result.count());
     let mut reduced = memory_order(&problem.operands[0]);
     reduced.retain(|axis| axes.contains(axis));
@@ -58,7 +55,7 @@ pub(super) fn bind(problem: &mut Problem, reduction: Reduction, axes: &[usize]) 
     let x = &problem.operands[0];
     let (operand, result, length) =
         (over(x, outer_axes), over(&problem.result, outer_axes), (length, over(x, &reduced).stride()));
-    Ok(Some(Box::new(Reduce {
+    Ok(Box::new(Reduce {
         isa: problem.isa,
         reduction,
         operand,
@@ -67,7 +64,7 @@ pub(super) fn bind(problem: &mut Problem, reduction: Reduction, axes: &[usize]) 
         inner,
         parts: (parts, partial),
         splits,
-    })))
+    }))
 }
 
 impl Routine for Reduce {

@@ -11,6 +11,8 @@ use crate::{Result, error};
 pub(super) const CACHE_LINE: usize = 64;
 /// From this size on a buffer asks for huge pages, which save page faults and address translations.
 pub(super) const HUGE_PAGE: usize = 2 << 20;
+/// Below this size a buffer is zeroed by hand, as allocators keep their quickest path for blocks that are not.
+const SMALL: usize = 512;
 
 /// Initialized bytes in host memory, of a fixed length.
 pub struct Buffer {
@@ -42,9 +44,14 @@ impl Buffer {
         let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
         let layout = Layout::array::<u8>(len.saturating_add(alignment)).map_err(|_| refusal())?;
         // SAFETY: the layout's size is above zero.
-        let block = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refusal)?;
+        let block = unsafe { if len < SMALL { alloc::alloc(layout) } else { alloc::alloc_zeroed(layout) } };
+        let block = NonNull::new(block).ok_or_else(refusal)?;
         // SAFETY: the block has `alignment` spare bytes.
         let start = unsafe { block.add(block.addr().get().wrapping_neg() % alignment) };
+        if len < SMALL {
+            // SAFETY: the range lies inside the block.
+            unsafe { start.write_bytes(0, len) };
+        }
         #[cfg(target_os = "linux")]
         if len >= HUGE_PAGE {
             // SAFETY: the range is ours and page-aligned, and the advice changes no contents.

@@ -22,10 +22,11 @@ fn reductions() {
 
 #[test]
 fn reductions_of_other_types_and_positions_of_extremes() {
-    use Reduction::{ArgMax, ArgMin, Max, Min, Product, Sum};
-    trials(40, |trial| {
-        let (dtype, mut shape) = (trial.pick(&[DataType::F32, DataType::I64, DataType::U8]), trial.shape(3, 25));
-        let reduction = trial.pick(&[ArgMax, ArgMin, Max, Min, if dtype.is_float() { Sum } else { Product }]);
+    use Reduction::{ArgMax, ArgMin, Max, Mean, Min, Product, Sum};
+    trials(150, |trial| {
+        let dtypes = [DataType::F32, DataType::F64, DataType::I32, DataType::I64, DataType::U8];
+        let (dtype, mut shape) = (trial.pick(&dtypes), trial.shape(3, 25));
+        let reduction = trial.pick(&[ArgMax, ArgMin, Max, Min, Sum, if dtype.is_float() { Mean } else { Product }]);
         let x = trial.operand(dtype, &shape, |rng| if rng.u16(..900) == 0 { f64::NAN } else { rng.u8(1..9).into() });
         let axes: Vec<_> = (0..3).filter(|_| trial.rng.bool()).collect();
         axes.iter().for_each(|&axis| shape[axis] = 1);
@@ -36,7 +37,7 @@ fn reductions_of_other_types_and_positions_of_extremes() {
 #[test]
 fn running_results() {
     trials(20, |trial| {
-        let (dtype, shape) = (trial.pick(&[DataType::F32, DataType::I32]), trial.shape(3, 12));
+        let (dtype, shape) = (trial.pick(&[DataType::F32, DataType::F64, DataType::I32]), trial.shape(3, 12));
         let x = trial.operand(dtype, &shape, |rng| rng.i8(..).into());
         let (function, axis) = (trial.pick(&[Binary::Add, Binary::Max]), trial.rng.usize(..3));
         trial.check(&Primitive::Cumulate { function, axis }, &[x], &shape, 0.0);

@@ -80,8 +80,9 @@ pub(super) fn swish(alpha: f64) -> impl Fn(Scalar<'_>) -> Scalar<'_> {
 }
 
 /// `log(1 + e^x)`, with no power that could overflow.
+/// The minimum is `-|x|`, in the form that gives the gradient its half at zero.
 fn softplus(x: Scalar<'_>) -> Scalar<'_> {
-    x.max(0) + (-x.abs()).exp().log1p()
+    x.max(0) + (-x).min(x).exp().log1p()
 }
 
 /// `x * tanh(softplus(x))`, which is `x * n / (n + 2)` with `n = e^x * (e^x + 2)`. From 20 on, that fraction is 1.

@@ -1,5 +1,6 @@
 //! Maps that `f32` cannot hold, such as those of indices and masks: a term at a time, over blocks of 64-bit words.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::cpu::Team;
@@ -71,9 +72,10 @@ impl WideMap {
                             let word = |i: isize| encode(dtype.load(unsafe { std::slice::from_raw_parts(memory.operands[operand].offset(i * dtype.size() as isize), dtype.size()) }, 0));
                             match rows.stride() {
                                 0 => run.fill(word(start)),
+                                1 => run.iter_mut().enumerate().for_each(|(i, own)| *own = word(start + i as isize)),
                                 stride => run.iter_mut().enumerate().for_each(|(i, own)| *own = word(start + i as isize * stride)),
                             }
-                        });
+                        }; F32 F64 Bool U8 I8 I32 I64);
                     }
                 }
                 Term::Select(condition, a, b) => {
@@ -96,17 +98,20 @@ impl WideMap {
         }
         let (dtype, stride) = (terms[terms.len() - 1].1, self.result.stride());
         for (start, run) in self.result.runs(elements.start, &mut words[(terms.len() - 1) * count..][..count]) {
-            specialized!(dtype => for (i, &word) in run.iter().enumerate() {
-                let position = (start + i as isize * stride) * dtype.size() as isize;
+            specialized!(dtype => {
                 // SAFETY: the run lies inside the result, and belongs to this task alone.
-                dtype.store(unsafe { std::slice::from_raw_parts_mut(memory.result.offset(position), dtype.size()) }, 0, decode(word, dtype));
-            });
+                let store = |i: isize, word: i64| dtype.store(unsafe { std::slice::from_raw_parts_mut(memory.result.offset(i * dtype.size() as isize), dtype.size()) }, 0, decode(word, dtype));
+                match stride {
+                    1 => run.iter().enumerate().for_each(|(i, &word)| store(start + i as isize, word)),
+                    _ => run.iter().enumerate().for_each(|(i, &word)| store(start + i as isize * stride, word)),
+                }
+            }; F32 F64 Bool U8 I8 I32 I64);
         }
         Ok(())
     }
 }
 
-/// The usual functions of signed words have loops of their own, and the rest go by their definitions.
+/// The usual functions of signed words and of `f64` have loops of their own, and the rest go by their definitions.
 #[inline(always)]
 fn binary(
     function: Binary,
@@ -121,7 +126,12 @@ fn binary(
             all.for_each(|(word, (&$a, &$b))| *word = $value)
         };
     }
+    let double = |word: i64| f64::from_bits(word as u64);
     match function {
+        Binary::Add if dtype == DataType::F64 => each!(|a, b| encode((double(a) + double(b)).into())),
+        Binary::Sub if dtype == DataType::F64 => each!(|a, b| encode((double(a) - double(b)).into())),
+        Binary::Mul if dtype == DataType::F64 => each!(|a, b| encode((double(a) * double(b)).into())),
+        Binary::Div if dtype == DataType::F64 => each!(|a, b| encode((double(a) / double(b)).into())),
         Binary::Add if dtype.is_signed() => each!(|a, b| a.wrapping_add(b) << unused >> unused),
         Binary::Sub if dtype.is_signed() => each!(|a, b| a.wrapping_sub(b) << unused >> unused),
         Binary::Mul if dtype.is_signed() => each!(|a, b| a.wrapping_mul(b) << unused >> unused),
@@ -143,11 +153,15 @@ impl Routine for WideMap {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         let block = BLOCK.min(WORDS / self.expr.terms().len());
         self.split.try_run(team, |elements, _| {
-            let mut words = [0; WORDS];
+            let mut words = [MaybeUninit::uninit(); WORDS];
+            let words = &mut words[..block.min(elements.len()) * self.expr.terms().len()];
+            words.fill(MaybeUninit::new(0));
+            // SAFETY: they were just written.
+            let words = unsafe { words.assume_init_mut() };
             dispatch!(self.isa, _simd => {
                 for elements in pieces(elements, block) {
                     // SAFETY: the caller's promise; the elements belong to this task alone.
-                    unsafe { self.block(memory, elements, &mut words)? };
+                    unsafe { self.block(memory, elements, words)? };
                 }
                 Ok(())
             })
