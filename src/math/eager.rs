@@ -1,5 +1,7 @@
 //! Arithmetic on tensors, which runs at once where they are.
 
+use std::cell::OnceCell;
+
 use framework::execute::{Argument, Formula, Slot};
 use framework::graph::Dim;
 use saber::device::Device;
@@ -50,19 +52,18 @@ impl<T: Target> Family for T {
 
 /// The result, and the device of those operands that are on one.
 fn run(formula: &mut Formula<'_>, inputs: &[Input<'_>]) -> Result<(Slot, Option<Device>)> {
-    let (mut device, mut slots) = (None, Vec::new());
-    let mut feeds = SmallVec::<[_; 4]>::new();
-    for input in inputs {
-        match input.supply()? {
-            Supply::Host(feed) => feeds.push(Ok(feed)),
+    let (mut device, slots) = (None, OnceCell::new());
+    let mut arguments = SmallVec::<[_; 4]>::new();
+    for (position, input) in inputs.iter().enumerate() {
+        arguments.push(match input.supply()? {
+            Supply::Host(feed) => Argument::Host(feed),
             Supply::Device(array) => {
                 let own = array.block.device();
                 ensure!(*device.get_or_insert(own) == own, Device, "{}: the operands are on two devices", formula.name);
-                feeds.push(Err(slots.len()));
-                slots.push(Slot::from(array));
+                let slots = slots.get_or_init(|| vec![OnceCell::new(); inputs.len()]);
+                Argument::Slot(slots[position].get_or_init(|| Slot::from(array)))
             }
-        }
+        });
     }
-    let argument = |position: usize| feeds[position].map_or_else(|slot| Argument::Slot(&slots[slot]), Argument::Host);
-    Ok((formula.run(inputs.len(), &argument, device)?, device))
+    Ok((formula.run(&arguments, device)?, device))
 }

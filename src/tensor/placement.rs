@@ -27,9 +27,10 @@ impl Placement {
     }
 
     /// [`Placement::dense`] for a shape that is already checked.
+    #[inline]
     pub fn trusted(order: Order, shape: &[usize]) -> Self {
         let offset = Shape::from_elem(0, shape.len());
-        Self { order, shape: shape.into(), offset, region: Geometry::dense(shape), padding: 0 }
+        Self { order, shape: Shape::from_slice(shape), offset, region: Geometry::dense(shape), padding: 0 }
     }
 
     /// [`Placement::dense`] for exactly `len` elements.

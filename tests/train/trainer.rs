@@ -189,8 +189,9 @@ fn the_trained_model_is_saved_as_any_other() -> Result<()> {
     let mut trainer = trainer(Optimizer::adam(0.02))?;
     losses(&mut trainer, 150)?;
     let other = Network::new(9);
-    assert_eq!(predicted(&trainer.graph(&[("logits", classifier(&other)?.into())])?, 6)?, [0, 1, 2, 2, 1, 0]);
-    let misspelt = classifier(&other)?.linear("output", 3)?;
+    let logits = classifier(&other)?;
+    assert_eq!(predicted(&trainer.graph(&[("logits", logits.into())])?, 6)?, [0, 1, 2, 2, 1, 0]);
+    let misspelt = logits.linear("output", 3)?;
     assert_refused(
         trainer.graph(&[("logits", misspelt.into())]),
         ErrorKind::Name,

@@ -9,7 +9,7 @@ use saber::device::{Device, Stream};
 use saber::{Array, DataType, Datum, Result, Shape, error};
 use smallvec::SmallVec;
 
-use super::{Argument, Arguments, Conditions, Link, Runner, Slot};
+use super::{Argument, Conditions, Link, Runner, Slot};
 use crate::build::Builder;
 use crate::graph::{Dim, Type, Value};
 use crate::passes;
@@ -66,9 +66,8 @@ thread_local! {
 }
 
 impl Formula<'_> {
-    /// Computes the result from `count` inputs on `device`, or else on all cores, and waits for it.
-    pub fn run(&mut self, count: usize, inputs: Arguments<'_, '_>, device: Option<Device>) -> Result<Slot> {
-        let arguments = &(0..count).map(inputs).collect::<SmallVec<[_; 4]>>()[..];
+    /// Computes the result on `device`, or else on all cores, and waits for it.
+    pub fn run(&mut self, arguments: &[Argument<'_>], device: Option<Device>) -> Result<Slot> {
         arguments.iter().for_each(|argument| argument.form().ok().hash(&mut self.key));
         device.map(|device| std::ptr::from_ref(device.info())).hash(&mut self.key);
         let result = PROGRAMS.try_with(|programs| programs.borrow_mut().run(self, arguments, device));

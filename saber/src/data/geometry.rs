@@ -49,12 +49,13 @@ pub struct Geometry {
 
 impl Geometry {
     /// Row-major order with no gaps.
+    #[inline]
     pub fn dense(shape: &[usize]) -> Self {
         let mut strides: Strides = smallvec![1; shape.len()];
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis] * shape[axis] as isize;
         }
-        Self { shape: shape.into(), strides, offset: 0 }
+        Self { shape: Shape::from_slice(shape), strides, offset: 0 }
     }
 
     /// No gaps, with the axes nested in `order` from the outermost to the innermost. Axes of size 1 may be left out.

@@ -82,6 +82,21 @@ fn random_expressions_of_other_types() {
 }
 
 #[test]
+fn single_operations_of_wide_types() {
+    trials(100, |trial| {
+        let (shape, dtype) = (any_shape(trial), trial.pick(&[DataType::F64, DataType::I64, DataType::I32]));
+        let operands = [(); 2].map(|()| {
+            let shape = trial.thinned(&shape);
+            trial.operand(dtype, &shape, |rng| f64::from(rng.i32(..) | 1))
+        });
+        let (function, first) =
+            (trial.pick(&[Binary::Add, Binary::Sub, Binary::Mul, Binary::Div]), trial.rng.usize(..2));
+        let expr = Expr::new(&[dtype; 2], |x| x[first].binary(function, x[1 - first]));
+        trial.check(&Primitive::Map(expr), &operands, &shape, 0.0);
+    });
+}
+
+#[test]
 fn extremes_keep_nan() {
     trials(20, |trial| {
         let operands =

@@ -18,6 +18,7 @@ macro_rules! specialized {
 
 mod block;
 mod epilogue;
+mod pairs;
 mod program;
 mod quantize;
 mod rescale;

@@ -24,6 +24,9 @@ struct WideMap {
 }
 
 pub(in crate::cpu) fn bind(problem: &mut Problem, expr: &Expr) -> Result<Box<dyn Routine>> {
+    if let Some(routine) = super::pairs::bind(problem, expr)? {
+        return Ok(routine);
+    }
     let (order, count) = (memory_order(&problem.result), problem.result.count());
     let elements = |geometry: &crate::Geometry| {
         Ok(Rows::over(&geometry.broadcast(&problem.result.shape)?.permuted(order.iter().copied()), 0..order.len()))
@@ -72,10 +75,9 @@ impl WideMap {
                             let word = |i: isize| encode(dtype.load(unsafe { std::slice::from_raw_parts(memory.operands[operand].offset(i * dtype.size() as isize), dtype.size()) }, 0));
                             match rows.stride() {
                                 0 => run.fill(word(start)),
-                                1 => run.iter_mut().enumerate().for_each(|(i, own)| *own = word(start + i as isize)),
                                 stride => run.iter_mut().enumerate().for_each(|(i, own)| *own = word(start + i as isize * stride)),
                             }
-                        }; F32 F64 Bool U8 I8 I32 I64);
+                        });
                     }
                 }
                 Term::Select(condition, a, b) => {
@@ -98,20 +100,17 @@ impl WideMap {
         }
         let (dtype, stride) = (terms[terms.len() - 1].1, self.result.stride());
         for (start, run) in self.result.runs(elements.start, &mut words[(terms.len() - 1) * count..][..count]) {
-            specialized!(dtype => {
+            specialized!(dtype => for (i, &word) in run.iter().enumerate() {
+                let position = (start + i as isize * stride) * dtype.size() as isize;
                 // SAFETY: the run lies inside the result, and belongs to this task alone.
-                let store = |i: isize, word: i64| dtype.store(unsafe { std::slice::from_raw_parts_mut(memory.result.offset(i * dtype.size() as isize), dtype.size()) }, 0, decode(word, dtype));
-                match stride {
-                    1 => run.iter().enumerate().for_each(|(i, &word)| store(start + i as isize, word)),
-                    _ => run.iter().enumerate().for_each(|(i, &word)| store(start + i as isize * stride, word)),
-                }
-            }; F32 F64 Bool U8 I8 I32 I64);
+                dtype.store(unsafe { std::slice::from_raw_parts_mut(memory.result.offset(position), dtype.size()) }, 0, decode(word, dtype));
+            });
         }
         Ok(())
     }
 }
 
-/// The usual functions of signed words and of `f64` have loops of their own, and the rest go by their definitions.
+/// The usual functions of signed words have loops of their own, and the rest go by their definitions.
 #[inline(always)]
 fn binary(
     function: Binary,
@@ -126,12 +125,7 @@ fn binary(
             all.for_each(|(word, (&$a, &$b))| *word = $value)
         };
     }
-    let double = |word: i64| f64::from_bits(word as u64);
     match function {
-        Binary::Add if dtype == DataType::F64 => each!(|a, b| encode((double(a) + double(b)).into())),
-        Binary::Sub if dtype == DataType::F64 => each!(|a, b| encode((double(a) - double(b)).into())),
-        Binary::Mul if dtype == DataType::F64 => each!(|a, b| encode((double(a) * double(b)).into())),
-        Binary::Div if dtype == DataType::F64 => each!(|a, b| encode((double(a) / double(b)).into())),
         Binary::Add if dtype.is_signed() => each!(|a, b| a.wrapping_add(b) << unused >> unused),
         Binary::Sub if dtype.is_signed() => each!(|a, b| a.wrapping_sub(b) << unused >> unused),
         Binary::Mul if dtype.is_signed() => each!(|a, b| a.wrapping_mul(b) << unused >> unused),
