@@ -49,7 +49,7 @@ def answers_rightly(options: argparse.Namespace, case: cases.Case, scratch: Path
 def race(options: argparse.Namespace, case: cases.Case, label: str, model: Path | None) -> dict[str, dict]:
     threads = str(options.threads)
     peers = str(Path(__file__).with_name("peers.py"))
-    engines = {peer: [sys.executable, peers, peer, case.name, label, threads] for peer in PEERS}
+    engines = {peer: [sys.executable, peers, peer, case.name, label, threads] for peer in options.peers}
     if model:
         engines["ours"] = [
             *product.run(options, case, label, model),
@@ -81,6 +81,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.5, help="timed per engine and round")
+    parser.add_argument("--only-onnxruntime", dest="peers", action="store_const", const=["onnxruntime"], default=PEERS)
     parser.add_argument("--peers-only", action="store_true")
     parser.add_argument("--figure", choices=FIGURES, default="run", help="the figure that the two bounds judge")
     parser.add_argument("--mean", type=float, default=0, help="the geometric mean ratio needed for exit 0")
@@ -89,7 +90,7 @@ def main() -> int:
     # An engine that overlooks its thread count gains nothing by it.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
 
-    names = [*PEERS, "ours"]
+    names = [*options.peers, "ours"]
     print(f"each cell: {' / '.join(names)} = ratio\n{'':30}" + "".join(f"{title:>42}" for title in FIGURES.values()))
     ratios: dict[str, float] = {}
     for case in cases.find(options.cases):

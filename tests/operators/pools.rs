@@ -58,3 +58,14 @@ fn unpooling_writes_at_checked_positions() {
     case(1).gives([floats(&[1, 1, 3], &[0., 7., 0.])]);
     case(3).is_refused("index");
 }
+
+#[test]
+fn a_volume_is_pooled_on_all_three_axes() {
+    let x = floats(&[2, 1, 2, 2, 2], &(0..16_u8).map(f32::from).collect::<Vec<_>>());
+    let case = |operator| {
+        Case::new(operator, [x.clone()]).with("kernel_shape", vec![2_i64; 3]).with("pads", vec![1_i64, 0, 0, 0, 0, 0])
+    };
+    case("MaxPool").gives([floats(&[2, 1, 2, 1, 1], &[3., 7., 11., 15.])]);
+    case("AveragePool").gives([floats(&[2, 1, 2, 1, 1], &[1.5, 3.5, 9.5, 11.5])]);
+    case("AveragePool").with("count_include_pad", 1).gives([floats(&[2, 1, 2, 1, 1], &[0.75, 3.5, 4.75, 11.5])]);
+}

@@ -84,3 +84,11 @@ fn an_affine_grid_maps_the_centres() {
     Case::new("AffineGrid", [floats(&[1, 2, 3], &[2., 0., 10., 0., 1., 5.]), ints(&[1, 1, 1, 2])])
         .gives([floats(&[1, 1, 2, 2], &[9., 5., 11., 5.])]);
 }
+
+#[test]
+fn many_channels_are_sampled_at_the_same_places() {
+    let x = floats(&[1, 9, 2, 2], &(0..36_u8).map(f32::from).collect::<Vec<_>>());
+    let samples: Vec<_> =
+        (0..9_u8).flat_map(|channel| [1.5, 1.0].map(|offset| f32::from(4 * channel) + offset)).collect();
+    Case::new("GridSample", [x, floats(&[1, 1, 2, 2], &[0., 0., 0.5, -0.5])]).gives([floats(&[1, 9, 1, 2], &samples)]);
+}

@@ -36,3 +36,23 @@ fn unique_keeps_the_order_of_appearance_unless_it_sorts() {
     case().gives([texts(&[2], &["a", "b"]), ints(&[1, 0]), ints(&[1, 0, 1]), ints(&[1, 2])]);
     case().with("sorted", 0).gives([texts(&[2], &["b", "a"]), ints(&[0, 1]), ints(&[0, 1, 0]), ints(&[2, 1])]);
 }
+
+#[test]
+fn the_best_of_long_rows_are_those_that_a_stable_sort_puts_first() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let keys: Vec<_> = (0..3 * 3000).map(|_| random.u16(..=900)).collect();
+    let value = |key: u16| if key == 900 { f32::NAN } else { f32::from(key) - 450.0 };
+    let x = floats(&[3, 3000], &keys.iter().map(|&key| value(key)).collect::<Vec<_>>());
+    for (largest, count) in [(1, 1), (1, 40), (0, 7), (0, 2999)] {
+        let (mut values, mut positions) = (Vec::new(), Vec::new());
+        for row in keys.chunks(3000) {
+            let mut order = Vec::from_iter(0..3000);
+            order.sort_by_key(|&at| i64::from(row[at]) * (1 - 2 * largest));
+            values.extend(order[..count].iter().map(|&at| value(row[at])));
+            positions.extend(order[..count].iter().map(|&at| at as i64));
+        }
+        Case::new("TopK", [x.clone(), ints(&[count as i64])])
+            .with("largest", largest)
+            .gives([floats(&[3, count], &values), tensor(&[3, count], &positions)]);
+    }
+}

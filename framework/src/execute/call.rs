@@ -71,6 +71,7 @@ impl State {
                     inputs: &owned_inputs()?,
                     settings: Settings::new(attributes),
                     count: self.count,
+                    team: &machine.team,
                 })?;
                 self.count += 1;
                 expect_outputs(call, results.len())?;

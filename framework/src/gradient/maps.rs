@@ -8,6 +8,9 @@ use super::Backward;
 use crate::build::Builder;
 use crate::graph::Value;
 
+/// Below this, a number may have lost digits or been flushed to zero.
+const TINY: f64 = 1e-30;
+
 impl Backward<'_> {
     pub(super) fn mapped(self, graph: &mut Builder, expr: &Expr) -> Result<Option<Value>> {
         let (builder, offered) = (ExprBuilder::default(), [self.inputs, &[self.result, self.gradient]].concat());
@@ -93,7 +96,7 @@ fn unary<'a>(function: Unary, x: Scalar<'a>, y: Scalar<'a>, g: Scalar<'a>) -> Op
         Unary::HardSwish => x.ge(3).select(g, x.gt(-3).select(g * (x / 3 + 0.5), 0)),
         Unary::Gelu => {
             let density = (x * x * -0.5).exp() * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0);
-            g * ((x * FRAC_1_SQRT_2).erf() * 0.5 + 0.5 + x * density)
+            g * (x * density + x.abs().lt(TINY).select(x.constant(0.5), y / x))
         }
     })
 }

@@ -205,8 +205,12 @@ impl<'a> Operator<'a> {
             inputs.iter().map(|input| Some(Datum::from(small(input)?.load().ok()?))).collect::<Option<Vec<_>>>();
         let bounded = |ty: &Type| matches!(ty, Type::Tensor(_, dims) if Dim::product(dims).fixed().is_none_or(|count| count <= HOST_FOLD_BUDGET));
         if let Some(constants) = constants.filter(|_| types.iter().all(bounded))
-            && let Ok(outputs) =
-                function(&HostCall { inputs: &constants, settings: Settings::new(&attributes), count: 0 })
+            && let Ok(outputs) = function(&HostCall {
+                inputs: &constants,
+                settings: Settings::new(&attributes),
+                count: 0,
+                team: &Default::default(),
+            })
         {
             return outputs.iter().map(|output| Ok(self.weight(output.tensor()?.clone()))).collect();
         }

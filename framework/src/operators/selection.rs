@@ -59,6 +59,9 @@ fn find_non_zero(call: &HostCall<'_>) -> Result<Vec<Datum>> {
     let x = call.tensor(0)?;
     let mut positions: Vec<_> = match x.as_slice::<String>() {
         Ok(texts) => (0..texts.len()).filter(|&position| !texts[position].is_empty()).collect(),
+        Err(_) if x.dtype() == DataType::Bool => {
+            x.bytes().iter().zip(0..).filter(|(x, _)| **x != 0).map(|(_, at)| at).collect()
+        }
         Err(_) => x.numbers().enumerate().filter_map(|(position, x)| x.is_true().then_some(position)).collect(),
     };
     let mut found = Array::zeroed(DataType::I64, &[x.shape().len(), positions.len()])?;
@@ -108,34 +111,61 @@ fn find_along<G: DerefMut<Target = Builder>>(
 
 /// The positions of the best elements along the last axis, best first. The earlier one wins a tie.
 fn find_top(call: &HostCall<'_>) -> Result<Vec<Datum>> {
-    /// A candidate is one integer: its rank, followed by this many bits for its position.
-    const POSITION_BITS: u32 = 60;
-
-    let (x, sign) = (call.tensor(0)?, if call.settings.get_or("largest", true)? { -1 } else { 1 });
+    let (x, largest) = (call.tensor(0)?, call.settings.get_or("largest", true)?);
     let (Some((&size, rows)), &[count]) = (x.shape().split_last(), call.tensor(1)?.as_slice::<i64>()?) else {
         bail!(Shape, "expected a tensor with an axis, and one number")
     };
     ensure!(x.dtype() != DataType::String, Type, "strings are not numbers");
     ensure!((0..=size as i64).contains(&count), Value, "cannot take {count} of {size} elements");
-    let (count, mut numbers, mut candidates) = (count as usize, x.numbers(), Vec::new());
-    let mut found = Array::zeroed(DataType::I64, &[rows, &[count]].concat())?;
-    for row in found.as_mut_slice::<i64>()?.chunks_mut(count.max(1)) {
-        let (mut worst_kept, room) = (i128::MAX, 2 * count + 32);
-        candidates.clear();
-        for (position, number) in numbers.by_ref().take(size).enumerate() {
-            let candidate = (sign * order(number)) << POSITION_BITS | position as i128;
-            if candidate < worst_kept {
-                candidates.push(candidate);
-            }
-            if candidates.len() == room {
-                worst_kept = *candidates.select_nth_unstable(count - 1).1;
-                candidates.truncate(count);
+    let mut found = Array::zeroed(DataType::I64, &[rows, &[count as usize]].concat())?;
+    let (floats, sign) = (x.as_slice::<f32>(), if largest { -1 } else { 1 });
+    call.fill_rows(found.as_mut_slice()?, [count as usize, size + 200 * count as usize], |row, found| {
+        let row = row * size..(row + 1) * size;
+        match &floats {
+            Ok(floats) if largest => pick(&floats[row], found, |x| -float_order(x), |x, worst| x <= worst),
+            Ok(floats) => pick(&floats[row], found, float_order, |x, worst| x >= worst),
+            Err(_) => {
+                let keys: Vec<_> = row.map(|at| sign * order(x.dtype().load(x.bytes(), at))).collect();
+                pick(&keys, found, |key| key, |key, worst| key >= worst);
             }
         }
-        candidates.sort_unstable();
-        row.iter_mut().zip(&candidates).for_each(|(slot, best)| *slot = (best & ((1 << POSITION_BITS) - 1)) as i64);
-    }
+        Ok(())
+    })?;
     Ok(vec![found.into()])
+}
+
+/// [`order`] for `f32`.
+pub(super) fn float_order(x: f32) -> i32 {
+    let magnitude = x.abs().to_bits() as i32;
+    if x.is_nan() {
+        i32::MAX
+    } else if x < 0.0 {
+        -magnitude
+    } else {
+        magnitude
+    }
+}
+
+/// Fills `found` with the positions of the elements of the lowest keys. `is_no_better` is a quick test, and may miss.
+fn pick<T: Copy, K: Ord>(row: &[T], found: &mut [i64], key: impl Fn(T) -> K, is_no_better: impl Fn(T, T) -> bool) {
+    /// This many elements are passed over with one branch.
+    const CHUNK: usize = 16;
+
+    // Those that are kept are sorted only when twice as many have gathered.
+    let (count, mut kept) = (found.len(), Vec::with_capacity(2 * found.len() + CHUNK));
+    let mut worst = None;
+    for (chunk, start) in row.chunks(CHUNK).zip((0..).step_by(CHUNK)) {
+        let may_enter = |x: T| worst.is_none_or(|worst| !is_no_better(x, worst));
+        if chunk.iter().fold(false, |any, &x| any | may_enter(x)) {
+            kept.extend(chunk.iter().zip(start..).filter(|&(&x, _)| may_enter(x)).map(|(&x, at)| (key(x), at)));
+        }
+        if kept.len() >= 2 * count {
+            worst = Some(row[kept.select_nth_unstable(count - 1).1.1]);
+            kept.truncate(count);
+        }
+    }
+    kept.sort_unstable();
+    found.iter_mut().zip(kept).for_each(|(slot, (_, at))| *slot = at as i64);
 }
 
 fn unique(op: &mut Operator<'_>) -> Lowered<Vec<Value>> {

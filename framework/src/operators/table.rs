@@ -1,12 +1,16 @@
 //! The table of operators and host functions, by name.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use saber::cpu::Team;
 use saber::{Array, Datum, Result, error};
 
 use crate::graph::Value;
 use crate::lower::{Lowered, Operator, Settings};
+
+/// Shorter tasks even out the threads, and each costs a few hundred cycles to hand over.
+const TASK_CYCLES: usize = 20_000;
 
 type Lower = dyn Fn(&mut Operator<'_>) -> Lowered<Vec<Value>> + Send + Sync;
 
@@ -22,6 +26,8 @@ pub struct HostCall<'a> {
     pub settings: Settings<'a>,
     /// How often this node of this net has run before.
     pub count: u64,
+    /// The net's threads.
+    pub(crate) team: &'a Team,
 }
 
 impl<'a> HostCall<'a> {
@@ -33,6 +39,23 @@ impl<'a> HostCall<'a> {
     /// An input that is a tensor.
     pub fn tensor(&self, position: usize) -> Result<&'a Array> {
         self.datum(position)?.tensor()
+    }
+
+    /// Calls `fill` on the net's threads with the number and the elements of each row of `result`. A row has `length`
+    /// elements, and costs about `cycles`.
+    pub fn fill_rows<T: Send>(
+        &self,
+        result: &mut [T],
+        [length, cycles]: [usize; 2],
+        fill: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (length, rows) = (length.max(1), TASK_CYCLES.div_ceil(cycles.max(1)));
+        let tasks: Vec<_> = result.chunks_mut(length.saturating_mul(rows)).map(Mutex::new).enumerate().collect();
+        let done = self.team.try_map(&tasks, |(task, part), _| {
+            let mut part = part.lock().expect("a panic ends the job");
+            part.chunks_mut(length).zip(task * rows..).try_for_each(|(row, number)| fill(number, row))
+        });
+        done.map(drop)
     }
 }
 

@@ -8,6 +8,7 @@ mod attention;
 mod fusion;
 mod integers;
 mod norms;
+mod pools;
 mod rewriter;
 mod siblings;
 mod weights;
@@ -29,6 +30,7 @@ const PASSES: &[&[Rule]] = &[
         integers::gather_codes,
         norms::recognize_norm,
         norms::recognize_softmax,
+        pools::split_volumes,
         weights::fold_scale_into_weights,
         weights::merge_biases,
         weights::fold_pad_into_conv,

@@ -11,9 +11,15 @@ use super::layout::Layout;
 use super::segment::{Condition, Table, Task};
 use crate::graph::{Dim, Op, Span, Value};
 
+/// Shorter runs of a gather save less than the copy that lines them up.
+const LEAST_RUN: i64 = 8;
+
 impl Compiler<'_> {
     pub(super) fn op(&mut self, op: &Op, inputs: &[Value], result: Value) -> Result<Layout> {
         let (dtype, dims) = self.graph.type_of(result).tensor()?;
+        if let Op::Compute(Primitive::Gather { axes }) = op {
+            self.arrange_for_gathers(axes, inputs);
+        }
         let operands: Vec<_> = inputs.iter().map(|input| self.layouts[input].clone()).collect();
         Ok(match op {
             Op::Sizes { elements, .. } => self.table(Table::Sizes(elements.clone()), result)?,
@@ -78,6 +84,25 @@ impl Compiler<'_> {
                 output
             }
         })
+    }
+
+    /// Where several gathers pick the same places of many channels, as those of a bilinear sample do, a copy with the
+    /// channels innermost lets each of them move whole runs.
+    fn arrange_for_gathers(&mut self, axes: &[usize], inputs: &[Value]) {
+        let data = self.layouts[&inputs[0]].clone();
+        let is_shared = |axis: usize| inputs[1..].iter().all(|indices| self.layouts[indices].dims[axis].is(1));
+        let is_channels =
+            |&axis: &usize| !axes.contains(&axis) && is_shared(axis) && data.dims[axis].known() >= Some(LEAST_RUN);
+        if self.uses[inputs[0].0] > 1
+            && axes.len() > 1
+            && data.order.last().is_some_and(|innermost| axes.contains(innermost))
+            && let Some(channels) = data.order.iter().copied().rfind(is_channels)
+        {
+            let order = data.order.iter().copied().filter(|&axis| axis != channels).chain([channels]).collect();
+            let copy = self.allocate_for_copies(self.buffers[data.buffer].0.dtype, &data.dims, order);
+            self.copy(&data, copy.clone());
+            self.layouts.insert(inputs[0], copy);
+        }
     }
 
     /// The order in memory of the operand that spans the most axes, as a result that follows it needs no transposing.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::problem::{Memory, Problem, Routine, Split, pieces};
 use super::rows::{Rows, memory_order};
+use super::vector::{Isa, dispatch};
 use super::{Team, transfer};
 use crate::plain::resolve_index;
 use crate::{Binary, DataType, Geometry, Result};
@@ -21,6 +22,7 @@ struct Index {
 
 /// The runs of a tensor that is walked in order, each paired with the run of the data that the indices name.
 struct Runs {
+    isa: Isa,
     data: Rows,
     walked: Rows,
     indices: Vec<Index>,
@@ -57,6 +59,7 @@ impl Runs {
             axis: (data.shape[axis], data.strides[axis]),
         };
         Ok(Self {
+            isa: problem.isa,
             data: rows(1),
             walked: rows(0),
             indices: axes.iter().enumerate().map(index).collect(),
@@ -86,53 +89,61 @@ impl Runs {
     }
 
     /// Adds to the positions of the runs from `first` on what their indices say.
-    unsafe fn redirect(&self, memory: &Memory<'_>, first: usize, sources: &mut [isize]) -> Result<()> {
+    #[inline(always)]
+    unsafe fn redirect(&self, memory: &Memory<'_>, first: usize, positions: &mut [isize]) -> Result<()> {
         let starts = &memory.operands[memory.operands.len() - self.indices.len()..];
-        for (Index { rows, dtype, axis }, &start) in self.indices.iter().zip(starts) {
-            let offset = |position: isize| {
-                // SAFETY: the position lies inside the index tensor.
-                let index = unsafe {
-                    match dtype {
-                        DataType::I64 => *start.cast::<i64>().offset(position),
-                        DataType::I32 => (*start.cast::<i32>().offset(position)).into(),
-                        _ => dtype
-                            .load(
-                                std::slice::from_raw_parts(
-                                    start.offset(position * dtype.size() as isize),
-                                    dtype.size(),
-                                ),
-                                0,
-                            )
-                            .i64(),
-                    }
-                };
-                resolve_index(index, axis.0).map(|position| position as isize * axis.1)
-            };
-            for (first, sources) in rows.runs(first, sources) {
-                if rows.stride() == 0 {
-                    offset(first).map(|offset| sources.iter_mut().for_each(|source| *source += offset))?;
-                } else {
-                    for (source, i) in sources.iter_mut().zip(0..) {
-                        *source += offset(first + i * rows.stride())?;
-                    }
+        for (&Index { ref rows, dtype, axis }, &start) in self.indices.iter().zip(starts) {
+            for (first, positions) in rows.runs(first, positions) {
+                // SAFETY: the run lies inside the index tensor.
+                unsafe {
+                    let start = start.offset(first * dtype.size() as isize);
+                    let any = |i: usize| {
+                        let element = start.offset(i as isize * rows.stride() * dtype.size() as isize);
+                        dtype.load(std::slice::from_raw_parts(element, dtype.size()), 0).i64()
+                    };
+                    match (dtype, rows.stride()) {
+                        (DataType::I64, 1) => shift(positions, axis, |i| *start.cast::<i64>().add(i)),
+                        (DataType::I32, 1) => shift(positions, axis, |i| (*start.cast::<i32>().add(i)).into()),
+                        (DataType::I64, stride) => {
+                            shift(positions, axis, |i| *start.cast::<i64>().offset(i as isize * stride))
+                        }
+                        _ => shift(positions, axis, any),
+                    }?;
                 }
             }
         }
         Ok(())
     }
 
-    /// # Safety
-    /// Both must hold a run.
+    /// Copies each of `runs`, from the first pointer that `ends` gives for its offsets to the second.
     #[inline(always)]
-    unsafe fn copy(&self, from: *const u8, to: *mut u8) {
+    unsafe fn copy(
+        &self,
+        memory: &Memory<'_>,
+        runs: Range<usize>,
+        ends: impl Fn(isize, isize) -> (*const u8, *mut u8),
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
+            let copy = |(from, to): (*const u8, *mut u8), bytes: usize| to.copy_from_nonoverlapping(from, bytes);
             match self.length * self.element_bytes {
-                4 => to.copy_from_nonoverlapping(from, 4),
-                bytes => to.copy_from_nonoverlapping(from, bytes),
+                4 => self.visit(memory, runs, |a, b| copy(ends(a, b), 4)),
+                bytes => self.visit(memory, runs, |a, b| copy(ends(a, b), bytes)),
             }
         }
     }
+}
+
+/// Moves each position along an axis of this size and stride. The loop has no branch, so that it is vectorized.
+#[inline(always)]
+fn shift(positions: &mut [isize], (size, stride): (usize, isize), index: impl Fn(usize) -> i64) -> Result<()> {
+    let mut outside = 0;
+    for (i, position) in positions.iter_mut().enumerate() {
+        let steps = index(i).wrapping_add(if index(i) < 0 { size as i64 } else { 0 });
+        outside |= steps | (size as i64 - 1).wrapping_sub(steps);
+        *position = position.wrapping_add((steps as isize).wrapping_mul(stride));
+    }
+    if outside < 0 { (0..positions.len()).try_for_each(|i| resolve_index(index(i), size).map(drop)) } else { Ok(()) }
 }
 
 struct Gather {
@@ -150,7 +161,7 @@ impl Routine for Gather {
         // SAFETY: the caller's promise; the indices are checked, and each run of the result belongs to one task.
         self.split.try_run(team, |runs, _| unsafe {
             let (data, result) = (memory.operands[0], memory.result);
-            self.runs.visit(memory, runs, |from, to| self.runs.copy(data.offset(from), result.offset(to)))
+            dispatch!(self.runs.isa, _simd => self.runs.copy(memory, runs, |from, to| (data.offset(from), result.offset(to))))
         })
     }
 }
@@ -199,14 +210,18 @@ impl Routine for Scatter {
         // SAFETY: the same; the indices are checked, and each slice of the result belongs to one task.
         self.split.try_run(team, |slices, _| unsafe {
             let (updates, result) = (memory.operands[1], memory.result);
-            self.runs.visit(memory, slices.start * self.slice..slices.end * self.slice, |to, from| {
-                let (from, to) = (updates.offset(from), result.offset(to));
-                if !self.adds {
-                    return self.runs.copy(from, to);
-                }
-                let sums = std::slice::from_raw_parts_mut(to.cast::<f32>(), self.runs.length);
-                let addends = std::slice::from_raw_parts(from.cast::<f32>(), self.runs.length);
-                sums.iter_mut().zip(addends).for_each(|(sum, addend)| *sum += addend);
+            let (runs, length) = (slices.start * self.slice..slices.end * self.slice, self.runs.length);
+            let ends = |to: isize, from: isize| (updates.offset(from), result.offset(to));
+            let add = |(from, to): (*const u8, *mut u8), length: usize| {
+                let sums = std::slice::from_raw_parts_mut(to.cast::<f32>(), length);
+                sums.iter_mut()
+                    .zip(std::slice::from_raw_parts(from.cast::<f32>(), length))
+                    .for_each(|(sum, x)| *sum += x);
+            };
+            dispatch!(self.runs.isa, _simd => match (self.adds, length) {
+                (false, _) => self.runs.copy(memory, runs, ends),
+                (true, 1) => self.runs.visit(memory, runs, |to, from| add(ends(to, from), 1)),
+                (true, _) => self.runs.visit(memory, runs, |to, from| add(ends(to, from), length)),
             })
         })
     }

@@ -11,6 +11,8 @@ use crate::{Binary, DataType, Geometry, Reduction, Result};
 
 /// Independent results in flight.
 const CHAINS: usize = 16;
+/// The most running sums that advance together. More read longer runs, and cost a short line more to set up.
+const ABREAST: usize = 128;
 
 /// An element, which is summed and multiplied in 64 bits as the plain kernel does.
 trait Lane: Copy + PartialOrd + Send + Sync + 'static {
@@ -149,24 +151,31 @@ fn find<T: Lane>(line: &[T], wanted: T) -> usize {
 }
 
 impl<T: Lane> Lines<T> {
+    /// Runs along `count` lines that lie side by side.
+    ///
+    /// # Safety
+    /// They must start at `from` and at `to`.
+    #[inline(always)]
+    unsafe fn accumulate(&self, (from, to): (*const T, *mut T), [read, written]: [isize; 2], count: usize) {
+        let mut totals = [T::Wide::from(0_i8); ABREAST];
+        for step in 0..self.length as isize {
+            for (i, total) in totals[..count].iter_mut().enumerate() {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    let x = T::Wide::from(*from.offset(step * read).add(i));
+                    *total = if step == 0 { x } else { T::add(*total, x) };
+                    *to.offset(step * written).add(i) = T::quotient(*total, 1);
+                }
+            }
+        }
+    }
+
     /// # Safety
     /// A line of the operand must start at `from`, and `to` be its position in the result at `result`.
     #[inline(always)]
-    unsafe fn line(&self, from: *const T, result: *mut u8, to: isize) {
+    unsafe fn reduce(&self, reduction: Reduction, from: *const T, result: *mut u8, to: isize) {
         // SAFETY: the caller's promise.
         unsafe {
-            let reduction = match self.work {
-                Work::Reduce(reduction) => reduction,
-                Work::RunningSum([read, written]) => {
-                    let mut total = T::Wide::from(*from);
-                    *result.cast::<T>().offset(to) = *from;
-                    for i in 1..self.length as isize {
-                        total = T::add(total, T::Wide::from(*from.offset(i * read)));
-                        *result.cast::<T>().offset(to + i * written) = T::quotient(total, 1);
-                    }
-                    return;
-                }
-            };
             let line = std::slice::from_raw_parts(from, self.length);
             *result.cast::<T>().offset(to) = match reduction {
                 Reduction::Sum | Reduction::Mean => {
@@ -186,11 +195,25 @@ impl<T: Lane> Lines<T> {
 
 impl<T: Lane> Routine for Lines<T> {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
-        self.split.run(team, |lines, _| {
-            let starts = self.operand.positions(lines.clone()).zip(self.result.positions(lines));
-            dispatch!(self.isa, _simd => for (from, to) in starts {
+        let are_abreast = self.operand.stride() == 1 && self.result.stride() == 1;
+        self.split.run(team, |mut lines, _| {
+            dispatch!(self.isa, _simd => while !lines.is_empty() {
+                let [(from, left), (to, right)] = [&self.operand, &self.result].map(|rows| rows.locate(lines.start));
                 // SAFETY: the caller's promise; each line of the result belongs to one task.
-                unsafe { self.line(memory.operands[0].cast::<T>().offset(from), memory.result, to) };
+                lines.start += unsafe {
+                    let from = memory.operands[0].cast::<T>().offset(from);
+                    match self.work {
+                        Work::Reduce(reduction) => {
+                            self.reduce(reduction, from, memory.result, to);
+                            1
+                        }
+                        Work::RunningSum(steps) => {
+                            let count = if are_abreast { lines.len().min(left).min(right).min(ABREAST) } else { 1 };
+                            self.accumulate((from, memory.result.cast::<T>().offset(to)), steps, count);
+                            count
+                        }
+                    }
+                };
             });
         });
         Ok(())

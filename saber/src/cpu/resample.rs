@@ -12,6 +12,9 @@ use crate::{Geometry, Result};
 /// The taps that are summed in registers: all those of a cubic filter.
 const TAPS: usize = 4;
 
+/// The lines that share each reading of the tables, where a slice is one element.
+const LINES: usize = 8;
+
 /// The data or the result.
 struct Side {
     /// Over the axes that lie outside the resampled one in memory, and over all but the last of those inside.
@@ -29,7 +32,7 @@ struct Resample {
     size: usize,
     /// The rows of a slice, and their length.
     slice: [usize; 2],
-    /// Over the slices of the result.
+    /// Over the slices of the result, or over its lines if a slice is one element.
     split: Split,
 }
 
@@ -57,7 +60,7 @@ pub(super) fn bind(problem: &mut Problem, axis: usize) -> Result<Box<dyn Routine
     let (count, length) = (problem.result.count(), columns(&slices[0]).0);
     let tables = [1, 2].map(|operand| problem.operands[operand].clone());
     let split = Split::new(
-        count / slices[0].count(),
+        count / if slices[0].count() == 1 { problem.result.shape[axis] } else { slices[0].count() },
         (count / length.min(8)).saturating_mul(tables[0].shape[0]),
         problem.threads,
     );
@@ -66,13 +69,47 @@ pub(super) fn bind(problem: &mut Problem, axis: usize) -> Result<Box<dyn Routine
 }
 
 impl Resample {
+    /// The offset in the data and the weight of one tap, which must lie inside the tables.
+    #[inline(always)]
+    unsafe fn tap(&self, memory: &Memory<'_>, tap: usize, position: usize) -> Result<(isize, f32)> {
+        let [index, weight] = self.tables.each_ref().map(|table| {
+            table.offset as isize + tap as isize * table.strides[0] + position as isize * table.strides[1]
+        });
+        // SAFETY: the caller's promise.
+        let (index, weight) =
+            unsafe { (*memory.operands[1].cast::<i64>().offset(index), *memory.floats(2).offset(weight)) };
+        Ok((resolve_index(index, self.size)? as isize * self.sides[0].stride, weight))
+    }
+
+    /// Resamples the innermost axis, some lines at a time.
+    #[inline(always)]
+    unsafe fn lines(&self, memory: &Memory<'_>, lines: Range<usize>) -> Result<()> {
+        let (taps, positions) = (self.tables[0].shape[0], self.tables[0].shape[1]);
+        for lines in pieces(lines, LINES) {
+            // The last line fills up the batch, and is written more than once.
+            let [from, to] = self.sides.each_ref().map(|side| -> [_; LINES] {
+                std::array::from_fn(|i| side.outer.position((lines.start + i).min(lines.end - 1)))
+            });
+            for position in 0..positions {
+                let mut sums = [0.0; LINES];
+                // SAFETY: each index is checked, and the lines are this task's.
+                unsafe {
+                    for tap in 0..taps {
+                        let (offset, weight) = self.tap(memory, tap, position)?;
+                        (0..LINES).for_each(|i| sums[i] += weight * *memory.floats(0).offset(offset + from[i]));
+                    }
+                    let result = memory.output().wrapping_offset(position as isize * self.sides[1].stride);
+                    (0..LINES).for_each(|i| *result.wrapping_offset(to[i]) = sums[i]);
+                }
+            }
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     unsafe fn slices<S: Lanes>(&self, simd: S, memory: &Memory<'_>, slices: Range<usize>) -> Result<()> {
         let ([data, result], [rows, length]) = (&self.sides, self.slice);
         let (taps, positions) = (self.tables[0].shape[0], self.tables[0].shape[1]);
-        let entry = |table: &Geometry, tap: usize, position: usize| {
-            table.offset as isize + tap as isize * table.strides[0] + position as isize * table.strides[1]
-        };
         for line in slices.start / positions..slices.end.div_ceil(positions) {
             let (from, to) = (data.outer.position(line), result.outer.position(line));
             for position in slices.start.saturating_sub(line * positions)..positions.min(slices.end - line * positions)
@@ -82,9 +119,8 @@ impl Resample {
                     // SAFETY: the entries lie inside the tables, each index is checked, and the slice is this task's.
                     unsafe {
                         for (source, tap) in sources.iter_mut().zip(taps.clone()) {
-                            let index = *memory.operands[1].cast::<i64>().offset(entry(&self.tables[0], tap, position));
-                            source.0 = source.0.offset(from + resolve_index(index, self.size)? as isize * data.stride);
-                            source.1 = *memory.floats(2).offset(entry(&self.tables[1], tap, position));
+                            let (offset, weight) = self.tap(memory, tap, position)?;
+                            *source = (source.0.offset(from + offset), weight);
                         }
                         for row in 0..rows {
                             let read = data.inner.position(row);
@@ -113,6 +149,8 @@ impl Resample {
 impl Routine for Resample {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         // SAFETY: the caller's promise.
-        self.split.try_run(team, |slices, _| dispatch!(self.isa, simd => unsafe { self.slices(simd, memory, slices) }))
+        self.split.try_run(team, |units, _| unsafe {
+            dispatch!(self.isa, simd => if self.slice == [1, 1] { self.lines(memory, units) } else { self.slices(simd, memory, units) })
+        })
     }
 }

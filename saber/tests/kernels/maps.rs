@@ -131,6 +131,10 @@ fn elementary_functions_are_accurate_everywhere() {
         (Unary::Expm1, 0.0),
         (Unary::Sin, 1e-9),
         (Unary::Cos, 1e-9),
+        (Unary::Atan, 0.0),
+        (Unary::Asin, 0.0),
+        (Unary::Acos, 0.0),
+        (Unary::Sign, 0.0),
     ];
     for (isa, (function, floor)) in
         cpu::Isa::available().into_iter().flat_map(|isa| functions.map(|function| (isa, function)))
@@ -143,6 +147,29 @@ fn elementary_functions_are_accurate_everywhere() {
                 || found.is_nan() && expected.is_nan()
                 || (found - expected).abs() <= 5e-7 * expected.abs() + floor;
             assert!(agrees, "{function:?}({x}) is {found}, not {expected}, on {}", isa.name());
+        }
+    }
+}
+
+#[test]
+fn powers_are_exact_where_f32_holds_them() {
+    let edges = [0.0, -0.0, 1.0, -1.0, 1e-40, 3e38, -3e38, 0.5, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+    let whole = (-30..30).map(|i| i as f32).chain(edges);
+    let [bases, powers] =
+        [0.37, 0.093].map(|step| whole.clone().chain((-99..99).map(|i| i as f32 * step)).collect::<Vec<_>>());
+    let operands = [Array::from_vec(&[bases.len(), 1], bases.clone()).unwrap(), Array::vector(powers.clone())];
+    let power = Primitive::Map(Expr::new(&[DataType::F32; 2], |x| x[0].pow(x[1])));
+    for isa in cpu::Isa::available() {
+        let found =
+            cpu::compute(&power, &operands.each_ref().map(Array::view), &[bases.len(), powers.len()], isa).unwrap();
+        let pairs = bases.iter().flat_map(|&a| powers.iter().map(move |&b| (a, b)));
+        for (&found, (a, b)) in found.as_slice::<f32>().unwrap().iter().zip(pairs) {
+            let exact = f64::from(a).powf(b.into());
+            let slack = u32::from(f64::from(exact as f32) != exact);
+            assert!(
+                found.to_bits().abs_diff((exact as f32).to_bits()) <= slack || found.is_nan() && exact.is_nan(),
+                "{a}^{b}"
+            );
         }
     }
 }
@@ -235,10 +262,10 @@ fn every_function_of_integers() {
 
 #[test]
 fn quotients_are_exact_and_casts_round_once_or_wrap() {
-    use DataType::{F16, F32, F64, I32, U64};
-    trials(4, |trial| {
+    use DataType::{Bool, F16, F32, F64, I32, I64, U64};
+    trials(6, |trial| {
         let edges = [2049.0000001, 1e30, -1e30, 1.5e19, -1.5e19, 3e38, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, 0.0];
-        let [from, to] = [[F64, F16], [F32, F32], [F32, I32], [F64, U64]][trial.seed as usize];
+        let [from, to] = [[F64, F16], [F32, F32], [F32, I32], [F64, U64], [F32, I64], [F32, Bool]][trial.seed as usize];
         let x = trial.operand(from, &[300], |rng| edges.get(rng.usize(..20)).copied().unwrap_or(99.0 * rng.f64()));
         let y = trial.operand(from, &[300], |rng| if rng.bool() { 1.0 } else { rng.f64() + 1.0 });
         trial.check(&Primitive::Map(Expr::new(&[from; 2], |x| (x[0] / x[1]).cast(to))), &[x, y], &[300], 0.0);

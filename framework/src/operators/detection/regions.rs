@@ -66,10 +66,13 @@ fn lower(
     let few = bins.iter().all(|count| (1..=MOST_SAMPLES as i64).contains(count));
     ensure!(few, Model, "the bins {bins:?} must be from 1 to {MOST_SAMPLES}");
     let float = real_type(dtype);
-    let pooled = Type::Tensor(float, vec![regions.clone(), channels.clone(), rows.into(), columns.into()]);
+    let pooled = Type::Tensor(float, vec![regions.clone(), rows.into(), columns.into(), channels.clone()]);
     attributes.insert("bins".into(), bins.into());
+    // With the channels last, each sample is worked out once for all of them.
+    let x = op.move_axis(x, 1, 3)?;
     let inputs = [op.cast(x, float)?, op.cast(corners, float)?, op.cast(images, DataType::I64)?];
     let pooled = op.host(name, attributes, &inputs, vec![pooled])?[0];
+    let pooled = op.move_axis(pooled, 3, 1)?;
     Ok(op.cast(pooled, dtype)?)
 }
 
@@ -82,11 +85,24 @@ struct Extent<T> {
     size: usize,
 }
 
-/// Cuts both axes of each region into bins with `divide`, and gives `pool` a plane, its width and a bin of each axis.
+/// One image, with the channels last.
+struct Pixels<'a, T> {
+    elements: &'a [T],
+    width: usize,
+    channels: usize,
+}
+
+impl<T> Pixels<'_, T> {
+    fn at(&self, row: usize, column: usize) -> &[T] {
+        &self.elements[(row * self.width + column) * self.channels..][..self.channels]
+    }
+}
+
+/// Cuts both axes of each region into bins with `divide`. `pool` gets a bin of each axis, and its channels as zeros.
 fn pool_regions<T: Element + Float, Bin>(
     call: &HostCall<'_>,
-    divide: impl Fn(Extent<T>) -> Result<Vec<Bin>>,
-    pool: impl Fn(&[T], usize, &Bin, &Bin) -> T,
+    divide: impl Fn(Extent<T>) -> Result<Vec<Bin>> + Sync,
+    pool: impl Fn(&Pixels<'_, T>, &Bin, &Bin, &mut [T]) + Sync,
 ) -> Result<Vec<Datum>>
 where
     f64: AsPrimitive<T>,
@@ -94,25 +110,26 @@ where
     let (x, corners, images) = (call.tensor(0)?, call.tensor(1)?, call.tensor(2)?.as_slice::<i64>()?);
     let (bins, scale): (Vec<usize>, T) =
         (call.settings.get("bins")?, call.settings.get_or("spatial_scale", 1.0)?.as_());
-    let (&[batch, channels, height @ (1..), width @ (1..)], &[rows, columns]) = (x.shape(), &bins[..]) else {
+    let (&[batch, height @ (1..), width @ (1..), channels], &[rows, columns]) = (x.shape(), &bins[..]) else {
         bail!(Shape, "an input of {:?} cannot be pooled into {bins:?} bins", x.shape());
     };
     let fits = corners.shape() == [images.len(), 4];
     ensure!(fits, Shape, "{} regions of 4 coordinates were expected, not {:?}", images.len(), corners.shape());
     ensure!(rows.max(columns) <= MOST_SAMPLES, Limit, "a region has more than {MOST_SAMPLES} bins along an axis");
-    let mut pooled = Array::zeroed(x.dtype(), &[images.len(), channels, rows, columns])?;
-    let (planes, mut results) = (x.as_slice::<T>()?.chunks(height * width), pooled.as_mut_slice::<T>()?.iter_mut());
-    for (&image, corners) in images.iter().zip(corners.as_slice::<T>()?.as_chunks::<4>().0) {
+    let mut pooled = Array::zeroed(x.dtype(), &[images.len(), rows, columns, channels])?;
+    let (x, corners, length) =
+        (x.as_slice::<T>()?, corners.as_slice::<T>()?.as_chunks::<4>().0, pooled.count() / images.len().max(1));
+    call.fill_rows(pooled.as_mut_slice()?, [length, length], |region, results| {
+        let (image, [left, top, right, bottom]) =
+            (images[region], corners[region].map(|coordinate| coordinate * scale));
         ensure!((0..batch as i64).contains(&image), Value, "a region lies in image {image} of {batch}");
-        let [left, top, right, bottom] = corners.map(|coordinate| coordinate * scale);
+        let pixels = Pixels { elements: &x[image as usize * height * width * channels..], width, channels };
         let rows = divide(Extent { start: top, end: bottom, bins: rows, size: height })?;
         let columns = divide(Extent { start: left, end: right, bins: columns, size: width })?;
-        for plane in planes.clone().skip(image as usize * channels).take(channels) {
-            for row in &rows {
-                columns.iter().zip(&mut results).for_each(|(column, result)| *result = pool(plane, width, row, column));
-            }
-        }
-    }
+        let bins = rows.iter().flat_map(|row| columns.iter().map(move |column| (row, column)));
+        bins.zip(results.chunks_mut(channels)).for_each(|((row, column), results)| pool(&pixels, row, column, results));
+        Ok(())
+    })?;
     Ok(vec![pooled.into()])
 }
 
@@ -127,10 +144,22 @@ where
         let edge = |bin: usize| step * (bin as f64).as_();
         Ok((0..bins).map(|bin| clip(edge(bin).floor())..clip(edge(bin + 1).ceil())).collect())
     };
-    pool_regions(call, divide, |plane, width, rows: &Range<usize>, columns| {
-        let elements = rows.clone().flat_map(|row| columns.clone().map(move |column| plane[row * width + column]));
-        elements.reduce(T::max).unwrap_or(T::zero())
+    pool_regions(call, divide, |pixels, rows: &Range<usize>, columns, results| {
+        let elements =
+            rows.clone().flat_map(|row| columns.clone().map(move |column| (T::one(), pixels.at(row, column))));
+        keep_largest(results, elements, false);
     })
+}
+
+/// The largest of the weighted pixels, and of the zeros in `results` if they `count`.
+fn keep_largest<'a, T: Float + 'a>(results: &mut [T], pixels: impl Iterator<Item = (T, &'a [T])>, mut count: bool) {
+    for (weight, pixel) in pixels {
+        results
+            .iter_mut()
+            .zip(pixel)
+            .for_each(|(most, &x)| *most = if count { most.max(weight * x) } else { weight * x });
+        count = true;
+    }
 }
 
 /// The samples along one axis of a bin.
@@ -174,19 +203,17 @@ where
         };
         Ok((0..bins).map(samples).collect())
     };
-    pool_regions(call, divide, |plane, width, rows: &Samples<T>, columns| {
+    pool_regions(call, divide, |pixels, rows: &Samples<T>, columns, results| {
         let corners = rows.inside.as_flattened().iter().flat_map(|&(row, down)| {
-            columns
-                .inside
-                .as_flattened()
-                .iter()
-                .map(move |&(column, across)| down * across * plane[row * width + column])
+            columns.inside.as_flattened().iter().map(move |&(column, across)| (down * across, pixels.at(row, column)))
         });
         let count = rows.count * columns.count;
-        if averages {
-            return corners.fold(T::zero(), T::add) / float(count.max(1));
+        if !averages {
+            return keep_largest(results, corners, rows.inside.len() * columns.inside.len() < count);
         }
-        let outside = (rows.inside.len() * columns.inside.len() < count).then_some(T::zero());
-        corners.chain(outside).reduce(T::max).unwrap_or(T::zero())
+        for (weight, pixel) in corners {
+            results.iter_mut().zip(pixel).for_each(|(sum, &x)| *sum = *sum + weight * x);
+        }
+        results.iter_mut().for_each(|sum| *sum = *sum / float(count.max(1)));
     })
 }

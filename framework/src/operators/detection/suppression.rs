@@ -9,6 +9,7 @@ use saber::{Array, DataType, Datum, Number, Result, bail, ensure};
 use crate::build::Builder;
 use crate::graph::{Type, Value, Work};
 use crate::lower::{Lowered, Operator};
+use crate::operators::selection::float_order;
 use crate::operators::table::{Domain, HostCall};
 
 pub(super) fn register(table: &mut Domain<'_>) {
@@ -58,12 +59,6 @@ impl Rectangle {
     }
 }
 
-/// An integer that sorts as the score does.
-fn rank(score: f32) -> i32 {
-    let magnitude = score.abs().to_bits() as i32;
-    if score > 0.0 { magnitude } else { -magnitude }
-}
-
 fn suppress(call: &HostCall<'_>) -> Result<Vec<Datum>> {
     let (boxes, scores) = (call.tensor(0)?, call.tensor(1)?);
     let (classes, count) = match (boxes.shape(), scores.shape()) {
@@ -87,7 +82,7 @@ fn suppress(call: &HostCall<'_>) -> Result<Vec<Datum>> {
         let (image, class) = (row / classes, row % classes);
         // A heap puts only as many candidates in order as are looked at.
         let candidates = scores.iter().enumerate().filter(|(_, score)| least.is_none_or(|least| **score > least));
-        let mut candidates: BinaryHeap<_> = candidates.map(|(i, &score)| (rank(score), Reverse(i))).collect();
+        let mut candidates: BinaryHeap<_> = candidates.map(|(i, &score)| (float_order(score), Reverse(i))).collect();
         let mut kept: Vec<Rectangle> = Vec::new();
         while (kept.len() as i64) < most
             && let Some((_, Reverse(i))) = candidates.pop()

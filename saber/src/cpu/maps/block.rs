@@ -111,7 +111,7 @@ impl Block {
                         .convert_to_f32_slice(from_raw_parts_mut(to, self.columns))
                 };
                 continue;
-            } else if source.step == 1 && dtype.is_code() {
+            } else if source.step == 1 && (dtype.is_code() || dtype == DataType::Bool) {
                 // SAFETY: the block exists in the source and the result.
                 for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
                     simd.store_first(to.add(at), count, codes(simd, dtype, source.start.add(at), count));
@@ -159,6 +159,10 @@ impl Block {
                 });
                 continue;
             }
+            // SAFETY: the block exists in the source and the target.
+            if target.step == 1 && unsafe { self.store_words(simd, from, target) } {
+                continue;
+            }
             specialized!(dtype => for i in 0..self.columns {
                 // SAFETY: the block exists in the source and the target.
                 unsafe {
@@ -167,6 +171,31 @@ impl Block {
                 }
             });
         }
+    }
+
+    /// Converts one contiguous row to booleans, or to integers if `i32` holds all of it, and says whether it has.
+    #[inline(always)]
+    unsafe fn store_words<S: Lanes>(self, simd: S, from: *const f32, Target { start, dtype, .. }: Target) -> bool {
+        let (zero, one, mut fits) = (simd.splat(0.0), simd.splat(1.0), true);
+        if !matches!(dtype, DataType::Bool | DataType::I32 | DataType::I64) {
+            return false;
+        }
+        // SAFETY: the caller's promise.
+        for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
+            let x = simd.load_first(from.add(at), count);
+            if dtype == DataType::Bool {
+                simd.store_bytes(start.add(at), count, x.simd_eq(zero).select(zero, one).to_int());
+            } else {
+                let words: Words<S> = x.to_int();
+                let words = words.as_slice()[..count.min(S::LANES)].iter().zip(at..);
+                fits &= x.abs().simd_lt(simd.splat(i32::MAX as f32)).all_true();
+                match dtype {
+                    DataType::I32 => words.for_each(|(&word, i)| *start.cast::<i32>().add(i) = word),
+                    _ => words.for_each(|(&word, i)| *start.cast::<i64>().add(i) = word.into()),
+                }
+            }
+        });
+        fits
     }
 
     #[inline(always)]
@@ -209,6 +238,10 @@ impl Block {
                     Unary::Expm1 => each!(|x| rare::expm1(simd, x)),
                     Unary::Sin => each!(|x| rare::wave(simd, x, 0.0, f64::sin)),
                     Unary::Cos => each!(|x| rare::wave(simd, x, 0.5, f64::cos)),
+                    Unary::Atan => each!(|x| rare::atan(simd, x)),
+                    Unary::Asin => each!(|x| rare::atan(simd, x / ((one - x) * (one + x)).sqrt())),
+                    Unary::Acos => each!(|x| rare::atan(simd, ((one - x) / (one + x)).sqrt()) * simd.splat(2.0)),
+                    Unary::Sign => each!(|x| x.abs().simd_gt(zero).select(one.copysign(x), x)),
                     Unary::Gelu => each!(|x| math::gelu(simd, x)),
                     _ => self.numbers([a, a], result, &|x, _| function.apply(x, f32)),
                 },
@@ -223,6 +256,7 @@ impl Block {
                     Binary::Equal => each!(|a, b| a.simd_eq(b).select(one, zero)),
                     Binary::Less => each!(|a, b| a.simd_lt(b).select(one, zero)),
                     Binary::LessEqual => each!(|a, b| a.simd_le(b).select(one, zero)),
+                    Binary::Pow => each!(|a, b| rare::pow(simd, a, b)),
                     _ => self.numbers([a, b], result, &|a, b| function.apply(a, b).unwrap_or(a)),
                 },
             }

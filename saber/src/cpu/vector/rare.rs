@@ -1,6 +1,6 @@
 //! The elementary functions that fewer models need. Arguments beyond a formula's range go by the scalar definition.
 
-use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2};
+use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4, LN_2, SQRT_2};
 
 use super::math::{exp, polynomial};
 use super::*;
@@ -68,4 +68,55 @@ pub fn wave<S: Lanes>(simd: S, x: Vector<S>, phase: f32, function: fn(f64) -> f6
         x,
         function,
     )
+}
+
+#[inline(always)]
+pub fn atan<S: Lanes>(simd: S, x: Vector<S>) -> Vector<S> {
+    // The angle is turned by none, one or two eighths of a circle, to within a sixteenth of zero.
+    let (size, one) = (x.abs(), simd.splat(1.0));
+    let (is_steep, is_middling) = (size.simd_gt(simd.splat(SQRT_2 + 1.0)), size.simd_gt(simd.splat(SQRT_2 - 1.0)));
+    let rest = is_steep.select(-one, is_middling.select(size - one, size))
+        / is_steep.select(size, is_middling.select(size + one, one));
+    let turn = is_steep.select(simd.splat(FRAC_PI_2), is_middling.select(simd.splat(FRAC_PI_4), simd.splat(0.0)));
+    let series = [1.0, -1.0 / 3.0, 1.0 / 5.0, -1.0 / 7.0, 1.0 / 9.0, -1.0 / 11.0, 1.0 / 13.0, -1.0 / 15.0, 1.0 / 17.0];
+    rest.mul_add(polynomial(simd, rest * rest, series), turn).copysign(x)
+}
+
+/// It works in `f64`, so that a power which `f32` holds is exact.
+#[inline(always)]
+pub fn pow<S: Lanes>(simd: S, base: Vector<S>, power: Vector<S>) -> Vector<S> {
+    let (size, zero, half) = (base.abs(), simd.splat(0.0), power * simd.splat(0.5));
+    let mut value = size;
+    for (value, &power) in value.as_mut_slice().iter_mut().zip(power.as_slice()) {
+        *value = positive_power(f64::from(*value), power.into()) as f32;
+    }
+    value = (base.simd_lt(zero) & !half.simd_eq(half.floor())).select(-value, value);
+    let is_finite = size.simd_le(simd.splat(f32::MAX)) & power.abs().simd_le(simd.splat(f32::MAX));
+    let inside = is_finite & size.simd_gt(zero) & (base.simd_gt(zero) | power.simd_eq(power.floor()));
+    if inside.any_false() {
+        for lane in (0..S::LANES).filter(|&lane| !inside.test(lane)) {
+            value.as_mut_slice()[lane] = base.as_slice()[lane].powf(power.as_slice()[lane]);
+        }
+    }
+    value
+}
+
+/// `2^(power * log2(base))` to about 1e-10, in steps with no branch, which the compiler vectorizes.
+#[inline(always)]
+fn positive_power(base: f64, power: f64) -> f64 {
+    use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+    /// A whole number that is added to this lies in its last bits.
+    const SHIFTER: f64 = (3_u64 << 51) as f64;
+    /// Beyond this power of two, `f32` has only zero and infinity.
+    const MOST: f64 = 200.0;
+
+    let biased = (base.to_bits() + (1.0_f64.to_bits() - FRAC_1_SQRT_2.to_bits())) >> 52;
+    let rest = f64::from_bits(base.to_bits().wrapping_sub(biased.wrapping_sub(1023) << 52));
+    let (exponent, s) = (f64::from_bits(SHIFTER.to_bits() + biased) - (SHIFTER + 1023.0), (rest - 1.0) / (rest + 1.0));
+    let atanh = [13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0].iter().fold(1.0 / 15.0, |sum, odd| sum * (s * s) + 1.0 / odd) * s;
+    let twos = (power * (exponent + atanh * (2.0 * LOG2_E))).clamp(-MOST, MOST);
+    let (shifted, factorials) = (twos + SHIFTER, [40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0]);
+    let x = (twos - (shifted - SHIFTER)) * LN_2;
+    let exp = factorials.iter().fold(1.0 / 362_880.0, |sum: f64, factorial| sum * x + 1.0 / factorial);
+    f64::from_bits(exp.to_bits().wrapping_add(shifted.to_bits() << 52))
 }
