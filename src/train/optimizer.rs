@@ -2,7 +2,7 @@
 
 use framework::build::Builder;
 use framework::graph::Value;
-use saber::{Result, ensure};
+use saber::{DataType, Reduction, Result, ensure};
 
 /// How much of their past Adam's means of the gradients and of their squares keep.
 const BETAS: [f64; 2] = [0.9, 0.999];
@@ -88,15 +88,19 @@ impl Optimizer {
         }
     }
 
-    /// The factor of the gradients, given their norm.
-    pub(super) fn clipping(&self, graph: &mut Builder, norm: Value) -> Result<Value> {
-        graph.map([norm], |[norm]| match self.most_norm {
-            f64::INFINITY => norm.constant(1),
-            most => (most / (norm + LEAST_NORM)).min(1),
+    /// The factor of all the gradients, which is NaN if their norm is needed and not finite.
+    pub(super) fn clipping(&self, graph: &mut Builder, gradients: &[Value], dtype: DataType) -> Result<Value> {
+        if self.most_norm == f64::INFINITY {
+            return graph.scalar(dtype, 1);
+        }
+        let squares = gradients.iter().map(|&g| graph.map([g], |[g]| g * g)).collect::<Result<Vec<_>>>()?;
+        let sum = total(graph, &squares, dtype)?;
+        graph.map([sum], |[sum]| {
+            sum.lt(f64::INFINITY).select((self.most_norm / (sum.sqrt() + LEAST_NORM)).min(1), f64::NAN)
         })
     }
 
-    /// The next values of a weight and its moments, which come in that order.
+    /// The next values of a weight and its moments, which come in that order. The last is finite only if the gradient is.
     pub(super) fn update(
         &self,
         graph: &mut Builder,
@@ -111,11 +115,10 @@ impl Optimizer {
                 vec![graph.map([weight, velocity, rate], |[w, v, rate]| w - v * rate)?, velocity]
             }
             (Method::Adam, &[weight, mean, square]) => {
-                let mean =
-                    graph.map([mean, gradient, clipping], |[m, g, c]| m * BETAS[0] + g * c * (1.0 - BETAS[0]))?;
-                let square = graph.map([square, gradient, clipping], |[v, g, c]| {
-                    v * BETAS[1] + (g * c) * (g * c) * (1.0 - BETAS[1])
-                })?;
+                let of_mean = graph.map([clipping], |[c]| c * (1.0 - BETAS[0]))?;
+                let of_square = graph.map([clipping], |[c]| c * c * (1.0 - BETAS[1]))?;
+                let mean = graph.map([mean, gradient, of_mean], |[m, g, share]| m * BETAS[0] + g * share)?;
+                let square = graph.map([square, gradient, of_square], |[v, g, share]| v * BETAS[1] + g * g * share)?;
                 let weight = graph.map([weight, mean, square, rate, correction], |[w, m, v, rate, correction]| {
                     w - m * rate / (v.sqrt() * correction + EPSILON)
                 })?;
@@ -126,4 +129,17 @@ impl Optimizer {
             ],
         })
     }
+}
+
+/// The sum of all the elements.
+pub(super) fn total(graph: &mut Builder, tensors: &[Value], dtype: DataType) -> Result<Value> {
+    let sums = tensors.iter().map(|&x| {
+        let sum = graph.reduce(x, Reduction::Sum, &Vec::from_iter(0..graph.rank(x)))?;
+        let sum = graph.cast(sum, dtype)?;
+        graph.reshape(sum, [1.into()])
+    });
+    let sums = sums.collect::<Result<Vec<_>>>()?;
+    let sums = graph.concat(&sums, 0)?;
+    let sum = graph.reduce(sums, Reduction::Sum, &[0])?;
+    graph.reshape(sum, [])
 }

@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
-use framework::build::Builder;
 use framework::gradient::Slope;
-use framework::graph::{Graph, Type, Value};
+use framework::graph::{Graph, Type};
 use framework::passes;
 use parser::Port;
-use saber::{Array, DataType, Reduction, Result, bail, ensure};
+use saber::{Array, DataType, Result, bail, ensure};
 
+use super::optimizer::total;
 use super::{AnyVar, Optimizer};
 
-/// The outputs that come before the state: the loss, and the norm of the gradients.
+/// The outputs that come before the state: the loss, and a number that is finite only if all the gradients are.
 pub(super) const FIGURES: usize = 2;
 
 /// What an input of the graph is.
@@ -54,15 +54,15 @@ impl Step {
         ensure!(!trained.is_empty(), State, "the loss varies with no weight of the network");
 
         graph.origin = "the optimizer".into();
-        let norm = joint_norm(&mut graph, trained.iter().map(|&(_, gradient)| gradient), dtype)?;
+        let gradients: Vec<_> = trained.iter().map(|&(_, gradient)| gradient).collect();
         let [rate, correction] = [(); 2].map(|()| graph.graph_input(Type::fixed(dtype, &[])));
-        let factors = [optimizer.clipping(&mut graph, norm)?, rate, correction];
+        let factors = [optimizer.clipping(&mut graph, &gradients, dtype)?, rate, correction];
         let mut sources = HashMap::from([
             (network.step, Source::Step),
             (rate, Source::Schedule(0)),
             (correction, Source::Schedule(1)),
         ]);
-        let (mut outputs, mut state) = (vec![loss.value, norm], Vec::new());
+        let (mut next, mut witnesses, mut state) = (Vec::new(), Vec::new(), Vec::new());
         for ((name, (weight, first)), gradient) in trained {
             let mut values = vec![*weight];
             sources.insert(*weight, Source::State(state.len()));
@@ -74,8 +74,10 @@ impl Step {
                 state.push((format!("{name}/{moment}"), Array::zeroed(first.dtype(), first.shape())?));
             }
             let [clipping, rate, correction] = factors.map(|factor| graph.cast(factor, first.dtype()));
-            outputs.extend(optimizer.update(&mut graph, &values, gradient, [clipping?, rate?, correction?])?);
+            next.extend(optimizer.update(&mut graph, &values, gradient, [clipping?, rate?, correction?])?);
+            witnesses.extend(next.last());
         }
+        let outputs = [vec![loss.value, total(&mut graph, &witnesses, dtype)?], next].concat();
 
         let (graph, inputs) = graph.extract(&outputs, [])?;
         // An input that the loss does not need may still be given.
@@ -88,18 +90,4 @@ impl Step {
             state,
         })
     }
-}
-
-/// The root of the sum of the squares of all the elements.
-fn joint_norm(graph: &mut Builder, tensors: impl Iterator<Item = Value>, dtype: DataType) -> Result<Value> {
-    let sums = tensors.map(|x| {
-        let squares = graph.map([x], |[x]| (x * x).cast(dtype))?;
-        let sum = graph.reduce(squares, Reduction::Sum, &Vec::from_iter(0..graph.rank(x)))?;
-        graph.reshape(sum, [1.into()])
-    });
-    let sums = sums.collect::<Result<Vec<_>>>()?;
-    let sums = graph.concat(&sums, 0)?;
-    let sum = graph.reduce(sums, Reduction::Sum, &[0])?;
-    let norm = graph.map([sum], |[sum]| sum.sqrt())?;
-    graph.reshape(norm, [])
 }

@@ -153,9 +153,9 @@ impl Core {
         let figure = |output: usize| -> Result<f64> {
             Ok(self.runner.output(output).on_host(link)?.tensor()?.numbers().map(|number| number.float()).sum())
         };
-        let (loss, norm) = (figure(0)?, figure(1)?);
+        let loss = figure(0)?;
         ensure!(loss.is_finite(), Value, "the loss is {loss}; the weights are as they were");
-        ensure!(norm.is_finite(), Value, "the norm of the gradients is {norm}; the weights are as they were");
+        ensure!(figure(1)?.is_finite(), Value, "a gradient is not finite; the weights are as they were");
         // The old state is the memory of the one after next.
         self.state.iter_mut().zip(FIGURES..).for_each(|((_, slot), output)| self.runner.swap_output(output, slot));
         self.steps += 1;

@@ -157,11 +157,14 @@ fn a_step_that_fails_changes_nothing() -> Result<()> {
     assert_refused(upset.step(&batch(5)), ErrorKind::Shape, "[6, 1, 5, 5]");
     assert_eq!(losses(&mut calm, 3)?, losses(&mut upset, 3)?);
 
-    let network = Network::new(0);
-    let mut steep =
-        Trainer::<Cpu>::new(network.add_weight::<f32>("w", ([1], vec![0.0_f32]))?.sqrt()?, Optimizer::adam(0.1))?;
-    assert_refused(steep.step(&[]), ErrorKind::Value, "the norm of the gradients is inf");
-    assert_eq!(steep.weight::<f32>("w")?.item()?, 0.0);
+    for optimizer in
+        [Optimizer::adam(0.1), Optimizer::sgd(0.0, 0.0), Optimizer::sgd(0.1, 0.9), Optimizer::adam(0.1).clip(1.0)]
+    {
+        let network = Network::new(0);
+        let mut steep = Trainer::<Cpu>::new(network.add_weight::<f32>("w", ([1], vec![0.0_f32]))?.sqrt()?, optimizer)?;
+        assert_refused(steep.step(&[]), ErrorKind::Value, "a gradient is not finite");
+        assert_eq!(steep.weight::<f32>("w")?.item()?, 0.0);
+    }
     Ok(())
 }
 

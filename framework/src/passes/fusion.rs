@@ -3,7 +3,10 @@
 use saber::{DataType, Expr, ExprBuilder, Primitive, Term};
 
 use super::Rewriter;
-use crate::graph::Value;
+use crate::graph::{Dim, Value};
+
+/// Tensors of up to this many elements stay in a core's cache, where the order of reading matters little.
+const MOST_CACHED: i64 = 1 << 15;
 
 /// An expression and the values that it reads.
 pub(super) struct Formula {
@@ -87,6 +90,7 @@ fn without_idle_casts(expr: &Expr) -> Expr {
 }
 
 /// A map becomes the epilogue of the last product, convolution or norm that only it reads, unless it enlarges that.
+/// A product works in narrow columns, in which two large further operands are read more slowly than by a map.
 pub(super) fn fuse_epilogue(graph: &mut Rewriter, value: Value) -> Option<Value> {
     let outer = Formula::of_map(graph, value).filter(|map| map.expr.computes_in_f32())?;
     let fusable = |&operand: &Value| {
@@ -98,7 +102,14 @@ pub(super) fn fuse_epilogue(graph: &mut Rewriter, value: Value) -> Option<Value>
         let has_codes = primitive.multiplies_codes(operands.iter().map(|&operand| graph.dtype(operand)));
         let is_tuned =
             expr.computes_in_f32() && (has_codes || [value, operands[0]].map(|x| graph.dtype(x)) == [DataType::F32; 2]);
-        is_tuned.then_some((operand, primitive, operands, Formula { expr, operands: read }))
+        let streams = read[1..].iter().filter(|&&other| graph.dims(other) == graph.dims(value)).count();
+        let is_large = Dim::product(&graph.dims(value)).known().is_none_or(|count| count > MOST_CACHED);
+        (is_tuned && (streams <= 1 || !is_large || has_codes)).then_some((
+            operand,
+            primitive,
+            operands,
+            Formula { expr, operands: read },
+        ))
     };
     let (operand, primitive, operands, Formula { expr, operands: read }) =
         outer.operands.iter().filter_map(fusable).max_by_key(|candidate| candidate.0)?;

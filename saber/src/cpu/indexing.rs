@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::problem::{Memory, Problem, Routine, Split, pieces};
 use super::rows::{Rows, memory_order};
@@ -73,17 +74,21 @@ impl Runs {
         self.count * (8 + self.length / 4)
     }
 
-    /// Calls `visit` with the byte offsets of each of `runs` in the data and in the walked tensor, once the indices of
-    /// its batch are checked.
+    /// Calls `visit` with the positions of each of `runs` in the data and in the walked tensor, once the indices of its
+    /// batch are checked.
     #[inline(always)]
     unsafe fn visit(&self, memory: &Memory<'_>, runs: Range<usize>, visit: impl Fn(isize, isize)) -> Result<()> {
-        let (mut lists, size) = ([[MaybeUninit::uninit(); BATCH]; 2], self.element_bytes as isize);
-        let [in_data, in_walk] = &mut lists;
+        let (mut list, stride) = ([MaybeUninit::uninit(); BATCH], self.walked.stride());
         for runs in pieces(runs, BATCH) {
-            let in_data = self.data.list(runs.clone(), in_data);
+            let in_data = self.data.list(runs.clone(), &mut list);
             // SAFETY: the caller's promise.
             unsafe { self.redirect(memory, runs.start, in_data)? };
-            in_data.iter().zip(&*self.walked.list(runs, in_walk)).for_each(|(a, b)| visit(a * size, b * size));
+            for (mut in_walk, in_data) in self.walked.runs(runs.start, in_data) {
+                for &mut in_data in in_data {
+                    visit(in_data, in_walk);
+                    in_walk += stride;
+                }
+            }
         }
         Ok(())
     }
@@ -96,54 +101,73 @@ impl Runs {
             for (first, positions) in rows.runs(first, positions) {
                 // SAFETY: the run lies inside the index tensor.
                 unsafe {
-                    let start = start.offset(first * dtype.size() as isize);
-                    let any = |i: usize| {
-                        let element = start.offset(i as isize * rows.stride() * dtype.size() as isize);
-                        dtype.load(std::slice::from_raw_parts(element, dtype.size()), 0).i64()
+                    let (start, count) = (start.offset(first * dtype.size() as isize), positions.len());
+                    let is_done = match (dtype, rows.stride()) {
+                        (DataType::I64, 1) => shift_all(positions, axis, from_raw_parts(start.cast::<i64>(), count)),
+                        (DataType::I32, 1) => shift_all(positions, axis, from_raw_parts(start.cast::<i32>(), count)),
+                        _ => false,
                     };
-                    match (dtype, rows.stride()) {
-                        (DataType::I64, 1) => shift(positions, axis, |i| *start.cast::<i64>().add(i)),
-                        (DataType::I32, 1) => shift(positions, axis, |i| (*start.cast::<i32>().add(i)).into()),
-                        (DataType::I64, stride) => {
-                            shift(positions, axis, |i| *start.cast::<i64>().offset(i as isize * stride))
-                        }
-                        _ => shift(positions, axis, any),
-                    }?;
+                    if is_done {
+                        continue;
+                    }
+                    // One index may serve the whole run.
+                    for (i, positions) in positions.chunks_mut(if rows.stride() == 0 { count } else { 1 }).enumerate() {
+                        let element = start.offset(i as isize * rows.stride() * dtype.size() as isize);
+                        let index = match dtype {
+                            DataType::I64 => *element.cast(),
+                            _ => dtype.load(from_raw_parts(element, dtype.size()), 0).i64(),
+                        };
+                        let offset = resolve_index(index, axis.0)? as isize * axis.1;
+                        positions.iter_mut().for_each(|position| *position += offset);
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    /// Copies each of `runs`, from the first pointer that `ends` gives for its offsets to the second.
+    /// Copies each of `runs` from the data to the walked tensor, or else back.
     #[inline(always)]
-    unsafe fn copy(
+    unsafe fn copy<const READS_DATA: bool>(
         &self,
         memory: &Memory<'_>,
         runs: Range<usize>,
-        ends: impl Fn(isize, isize) -> (*const u8, *mut u8),
+        (from, to): (*const u8, *mut u8),
     ) -> Result<()> {
+        let copier = |size: usize, length: usize| {
+            move |in_data: isize, in_walk: isize| {
+                let (source, target) = if READS_DATA { (in_data, in_walk) } else { (in_walk, in_data) };
+                // SAFETY: the caller's promise.
+                unsafe {
+                    to.offset(target * size as isize)
+                        .copy_from_nonoverlapping(from.offset(source * size as isize), size * length)
+                }
+            }
+        };
         // SAFETY: the caller's promise.
         unsafe {
-            let copy = |(from, to): (*const u8, *mut u8), bytes: usize| to.copy_from_nonoverlapping(from, bytes);
-            match self.length * self.element_bytes {
-                4 => self.visit(memory, runs, |a, b| copy(ends(a, b), 4)),
-                bytes => self.visit(memory, runs, |a, b| copy(ends(a, b), bytes)),
+            match (self.element_bytes, self.length) {
+                (4, 1) => self.visit(memory, runs, copier(4, 1)),
+                (size, length) => self.visit(memory, runs, copier(size, length)),
             }
         }
     }
 }
 
-/// Moves each position along an axis of this size and stride. The loop has no branch, so that it is vectorized.
+/// Moves each position along an axis of this size and stride, unless an index is negative or too large.
 #[inline(always)]
-fn shift(positions: &mut [isize], (size, stride): (usize, isize), index: impl Fn(usize) -> i64) -> Result<()> {
+fn shift_all(positions: &mut [isize], (size, stride): (usize, isize), indices: &[impl Copy + Into<i64>]) -> bool {
     let mut outside = 0;
-    for (i, position) in positions.iter_mut().enumerate() {
-        let steps = index(i).wrapping_add(if index(i) < 0 { size as i64 } else { 0 });
-        outside |= steps | (size as i64 - 1).wrapping_sub(steps);
-        *position = position.wrapping_add((steps as isize).wrapping_mul(stride));
+    for &index in indices {
+        outside |= index.into() | (size as i64 - 1).wrapping_sub(index.into());
     }
-    if outside < 0 { (0..positions.len()).try_for_each(|i| resolve_index(index(i), size).map(drop)) } else { Ok(()) }
+    let pairs = positions.iter_mut().zip(indices);
+    match stride {
+        _ if outside < 0 => return false,
+        1 => pairs.for_each(|(position, &index)| *position += index.into() as isize),
+        _ => pairs.for_each(|(position, &index)| *position += index.into() as isize * stride),
+    }
+    true
 }
 
 struct Gather {
@@ -160,8 +184,7 @@ impl Routine for Gather {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         // SAFETY: the caller's promise; the indices are checked, and each run of the result belongs to one task.
         self.split.try_run(team, |runs, _| unsafe {
-            let (data, result) = (memory.operands[0], memory.result);
-            dispatch!(self.runs.isa, _simd => self.runs.copy(memory, runs, |from, to| (data.offset(from), result.offset(to))))
+            dispatch!(self.runs.isa, _simd => self.runs.copy::<true>(memory, runs, (memory.operands[0], memory.result)))
         })
     }
 }
@@ -209,19 +232,18 @@ impl Routine for Scatter {
         unsafe { self.copy.run(memory, team)? };
         // SAFETY: the same; the indices are checked, and each slice of the result belongs to one task.
         self.split.try_run(team, |slices, _| unsafe {
-            let (updates, result) = (memory.operands[1], memory.result);
-            let (runs, length) = (slices.start * self.slice..slices.end * self.slice, self.runs.length);
-            let ends = |to: isize, from: isize| (updates.offset(from), result.offset(to));
-            let add = |(from, to): (*const u8, *mut u8), length: usize| {
-                let sums = std::slice::from_raw_parts_mut(to.cast::<f32>(), length);
-                sums.iter_mut()
-                    .zip(std::slice::from_raw_parts(from.cast::<f32>(), length))
-                    .for_each(|(sum, x)| *sum += x);
+            let (runs, updates, result) =
+                (slices.start * self.slice..slices.end * self.slice, memory.floats(1), memory.output());
+            let adder = |length: usize| {
+                move |to: isize, from: isize| {
+                    let sums = from_raw_parts_mut(result.offset(to), length);
+                    sums.iter_mut().zip(from_raw_parts(updates.offset(from), length)).for_each(|(sum, x)| *sum += x);
+                }
             };
-            dispatch!(self.runs.isa, _simd => match (self.adds, length) {
-                (false, _) => self.runs.copy(memory, runs, ends),
-                (true, 1) => self.runs.visit(memory, runs, |to, from| add(ends(to, from), 1)),
-                (true, _) => self.runs.visit(memory, runs, |to, from| add(ends(to, from), length)),
+            dispatch!(self.runs.isa, _simd => match (self.adds, self.runs.length) {
+                (false, _) => self.runs.copy::<false>(memory, runs, (memory.operands[1], memory.result)),
+                (true, 1) => self.runs.visit(memory, runs, adder(1)),
+                (true, length) => self.runs.visit(memory, runs, adder(length)),
             })
         })
     }

@@ -26,8 +26,10 @@ struct Side {
 struct Resample {
     isa: Isa,
     sides: [Side; 2],
-    /// The indices and the weights.
-    tables: [Geometry; 2],
+    /// The offset and the strides of the indices and of the weights.
+    tables: [[isize; 3]; 2],
+    /// Their taps and positions.
+    entries: (usize, usize),
     /// The size of the axis in the data.
     size: usize,
     /// The rows of a slice, and their length.
@@ -58,23 +60,24 @@ pub(super) fn bind(problem: &mut Problem, axis: usize) -> Result<Box<dyn Routine
         stride: both[i].strides[axis],
     });
     let (count, length) = (problem.result.count(), columns(&slices[0]).0);
-    let tables = [1, 2].map(|operand| problem.operands[operand].clone());
+    let tables = [&problem.operands[1], &problem.operands[2]]
+        .map(|table| [table.offset as isize, table.strides[0], table.strides[1]]);
+    let entries = (problem.operands[1].shape[0], problem.operands[1].shape[1]);
     let split = Split::new(
         count / if slices[0].count() == 1 { problem.result.shape[axis] } else { slices[0].count() },
-        (count / length.min(8)).saturating_mul(tables[0].shape[0]),
+        (count / length.min(8)).saturating_mul(entries.0),
         problem.threads,
     );
     let (size, slice) = (problem.operands[0].shape[axis], [slices[0].count() / length, length]);
-    Ok(Box::new(Resample { isa: problem.isa, sides, tables, size, slice, split }))
+    Ok(Box::new(Resample { isa: problem.isa, sides, tables, entries, size, slice, split }))
 }
 
 impl Resample {
     /// The offset in the data and the weight of one tap, which must lie inside the tables.
     #[inline(always)]
     unsafe fn tap(&self, memory: &Memory<'_>, tap: usize, position: usize) -> Result<(isize, f32)> {
-        let [index, weight] = self.tables.each_ref().map(|table| {
-            table.offset as isize + tap as isize * table.strides[0] + position as isize * table.strides[1]
-        });
+        let entry = |[start, down, across]: [isize; 3]| start + tap as isize * down + position as isize * across;
+        let (index, weight) = (entry(self.tables[0]), entry(self.tables[1]));
         // SAFETY: the caller's promise.
         let (index, weight) =
             unsafe { (*memory.operands[1].cast::<i64>().offset(index), *memory.floats(2).offset(weight)) };
@@ -84,7 +87,8 @@ impl Resample {
     /// Resamples the innermost axis, some lines at a time.
     #[inline(always)]
     unsafe fn lines(&self, memory: &Memory<'_>, lines: Range<usize>) -> Result<()> {
-        let (taps, positions) = (self.tables[0].shape[0], self.tables[0].shape[1]);
+        let (taps, positions) = self.entries;
+        let data = memory.floats(0);
         for lines in pieces(lines, LINES) {
             // The last line fills up the batch, and is written more than once.
             let [from, to] = self.sides.each_ref().map(|side| -> [_; LINES] {
@@ -96,10 +100,14 @@ impl Resample {
                 unsafe {
                     for tap in 0..taps {
                         let (offset, weight) = self.tap(memory, tap, position)?;
-                        (0..LINES).for_each(|i| sums[i] += weight * *memory.floats(0).offset(offset + from[i]));
+                        for i in 0..LINES {
+                            sums[i] += weight * *data.offset(offset + from[i]);
+                        }
                     }
                     let result = memory.output().wrapping_offset(position as isize * self.sides[1].stride);
-                    (0..LINES).for_each(|i| *result.wrapping_offset(to[i]) = sums[i]);
+                    for i in 0..LINES {
+                        *result.wrapping_offset(to[i]) = sums[i];
+                    }
                 }
             }
         }
@@ -109,7 +117,7 @@ impl Resample {
     #[inline(always)]
     unsafe fn slices<S: Lanes>(&self, simd: S, memory: &Memory<'_>, slices: Range<usize>) -> Result<()> {
         let ([data, result], [rows, length]) = (&self.sides, self.slice);
-        let (taps, positions) = (self.tables[0].shape[0], self.tables[0].shape[1]);
+        let (taps, positions) = self.entries;
         for line in slices.start / positions..slices.end.div_ceil(positions) {
             let (from, to) = (data.outer.position(line), result.outer.position(line));
             for position in slices.start.saturating_sub(line * positions)..positions.min(slices.end - line * positions)

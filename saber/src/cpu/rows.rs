@@ -81,11 +81,12 @@ impl Rows {
     }
 
     /// Writes the positions of a range of rows to the start of `list`.
-    #[inline]
+    #[inline(always)]
     pub fn list<'a>(&self, rows: Range<usize>, list: &'a mut [MaybeUninit<isize>]) -> &'a mut [isize] {
         let list = &mut list[..rows.len()];
+        let stride = self.stride();
         for (mut next, run) in self.runs(rows.start, list) {
-            run.iter_mut().for_each(|slot| next = *slot.write(next) + self.stride());
+            run.iter_mut().for_each(|slot| next = *slot.write(next) + stride);
         }
         // SAFETY: the runs cover the list.
         unsafe { list.assume_init_mut() }

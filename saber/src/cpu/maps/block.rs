@@ -176,25 +176,27 @@ impl Block {
     /// Converts one contiguous row to booleans, or to integers if `i32` holds all of it, and says whether it has.
     #[inline(always)]
     unsafe fn store_words<S: Lanes>(self, simd: S, from: *const f32, Target { start, dtype, .. }: Target) -> bool {
-        let (zero, one, mut fits) = (simd.splat(0.0), simd.splat(1.0), true);
-        if !matches!(dtype, DataType::Bool | DataType::I32 | DataType::I64) {
-            return false;
-        }
+        let (zero, one, mut fits) = (simd.splat(0.0), Words::<S>::splat(simd, 1), true);
         // SAFETY: the caller's promise.
-        for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
-            let x = simd.load_first(from.add(at), count);
-            if dtype == DataType::Bool {
-                simd.store_bytes(start.add(at), count, x.simd_eq(zero).select(zero, one).to_int());
-            } else {
-                let words: Words<S> = x.to_int();
-                let words = words.as_slice()[..count.min(S::LANES)].iter().zip(at..);
-                fits &= x.abs().simd_lt(simd.splat(i32::MAX as f32)).all_true();
-                match dtype {
-                    DataType::I32 => words.for_each(|(&word, i)| *start.cast::<i32>().add(i) = word),
-                    _ => words.for_each(|(&word, i)| *start.cast::<i64>().add(i) = word.into()),
-                }
+        unsafe {
+            match dtype {
+                DataType::Bool => for_each_vector!(S::LANES, self.columns, |at, count| {
+                    let is_false = simd.load_first(from.add(at), count).simd_eq(zero);
+                    simd.store_bytes(start.add(at), count, is_false.select(Words::<S>::splat(simd, 0), one));
+                }),
+                DataType::I32 | DataType::I64 => for_each_vector!(S::LANES, self.columns, |at, count| {
+                    let x = simd.load_first(from.add(at), count);
+                    let words: Words<S> = x.to_int();
+                    let words = words.as_slice()[..count].iter().zip(at..);
+                    fits &= x.abs().simd_lt(simd.splat(i32::MAX as f32)).all_true();
+                    match dtype {
+                        DataType::I32 => words.for_each(|(&word, i)| *start.cast::<i32>().add(i) = word),
+                        _ => words.for_each(|(&word, i)| *start.cast::<i64>().add(i) = word.into()),
+                    }
+                }),
+                _ => return false,
             }
-        });
+        }
         fits
     }
 

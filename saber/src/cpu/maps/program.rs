@@ -10,6 +10,8 @@ pub(super) enum Place {
     Input(usize),
     Constant(usize),
     Register(usize),
+    /// A register with one vector for each row, of an input that is the same in every column. It is never reused.
+    Repeated(usize),
     Result,
 }
 
@@ -44,8 +46,8 @@ pub(super) struct Program {
 }
 
 impl Program {
-    /// `is_direct` says whether an input can be read where it lies.
-    pub fn new(expr: &Expr, is_direct: impl Fn(usize) -> bool) -> Self {
+    /// `is_direct` says whether an input can be read where it lies, and `is_repeated` whether its columns are one.
+    pub fn new(expr: &Expr, is_direct: impl Fn(usize) -> bool, is_repeated: impl Fn(usize) -> bool) -> Self {
         let mut steps: Vec<_> = (0..expr.terms().len()).map(|id| step(expr, id, &is_direct)).collect();
         // Terms that a longer instruction has swallowed are no longer read.
         let mut last_use = vec![None; steps.len()];
@@ -74,11 +76,15 @@ impl Program {
                     free.push(*argument);
                 }
             }
-            let fresh = || {
+            let mut fresh = || {
                 program.registers += 1;
-                Place::Register(program.registers - 1)
+                program.registers - 1
             };
-            places.push(if id == expr.result() { Place::Result } else { free.pop().unwrap_or_else(fresh) });
+            places.push(match operation {
+                _ if id == expr.result() => Place::Result,
+                Operation::Load(number) if is_repeated(number) => Place::Repeated(fresh()),
+                _ => free.pop().unwrap_or_else(|| Place::Register(fresh())),
+            });
             program.instructions.push(Instruction { operation, arguments, result: places[id] });
         }
         if program.instructions.is_empty() {

@@ -46,9 +46,11 @@ impl Sweep {
             |(operand, dtype, geometry)| Input { operand, dtype, rows: Rows::of(geometry), step: columns(geometry).1 };
         let inputs: Vec<_> =
             inputs.enumerate().map(|(number, given)| given.filter(|_| expr.reads(number)).map(input)).collect();
-        let program = Program::new(expr, |number| {
-            inputs[number].as_ref().is_none_or(|input| Target::is_direct(input.dtype, input.step))
-        });
+        let program = Program::new(
+            expr,
+            |number| inputs[number].as_ref().is_none_or(|input| Target::is_direct(input.dtype, input.step)),
+            |number| inputs[number].as_ref().is_some_and(|input| input.step == 0),
+        );
         // One more register holds a result that must be converted.
         let block_floats = (REGISTER_FLOATS / (program.registers + 1) / MOST_LANES * MOST_LANES).min(BLOCK_FLOATS);
         Self { isa, program, inputs, block_floats }
@@ -127,6 +129,7 @@ impl Sweep {
                 Floats { start: self.program.constants[number].as_ptr().cast_mut(), stride: 0, columns: 0 }
             }
             Place::Register(number) => register(number),
+            Place::Repeated(number) => Floats { columns: 0, ..register(number) },
             Place::Result if is_direct => in_place(target),
             Place::Result => register(self.program.registers),
         };
@@ -135,7 +138,10 @@ impl Sweep {
             for instruction in &self.program.instructions {
                 let ([a, b, c], result) = (instruction.arguments, floats(instruction.result));
                 match instruction.operation {
-                    Operation::Load(number) => block.load(simd, sources[number].from(top, left), result),
+                    Operation::Load(number) => {
+                        let columns = if result.columns == 0 { S::LANES } else { block.columns };
+                        Block { columns, ..block }.load(simd, sources[number].from(top, left), result)
+                    }
                     operation => block.execute(simd, operation, &[floats(a), floats(b), floats(c)], result),
                 }
             }
