@@ -158,7 +158,9 @@ impl Product {
             }
             Some(weights) => Right::Packed(weights),
             None => {
-                let split = Split::new(packer.matrices * panels.count, packer.matrices * panels.floats() / 4, threads);
+                let units =
+                    if zero_point.is_none() && packer.has_contiguous_rows() { panels.depth } else { panels.count };
+                let split = Split::new(packer.matrices * units, packer.matrices * panels.floats() / 4, threads);
                 let place = problem.reserve(&[packer.matrices, matrix_floats])?;
                 Right::Given(Box::new(packer), place, split)
             }
@@ -327,7 +329,20 @@ fn chunk(runs: &mut Vec<Run>, most: usize) -> Vec<Chunk> {
 impl Routine for Product {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         let (panels, blocks) = (&self.panels, self.grid.blocks());
-        if let Right::Given(packer, place, split) = &self.right {
+        if let Right::Given(packer, place, split) = &self.right
+            && self.zero_point.is_none()
+            && packer.has_contiguous_rows()
+        {
+            split.run(team, |rows, _| {
+                for matrix in rows.start / panels.depth..rows.end.div_ceil(panels.depth) {
+                    let (top, start) =
+                        (matrix * panels.depth, memory.scratch().wrapping_add(place + matrix * self.matrix_floats));
+                    let rows = rows.start.saturating_sub(top)..panels.depth.min(rows.end - top);
+                    // SAFETY: the scratch has room for every matrix, and each row belongs to one task.
+                    unsafe { packer.pack_rows(memory.floats(1), matrix, rows, start) };
+                }
+            });
+        } else if let Right::Given(packer, place, split) = &self.right {
             split.run(team, |units, _| {
                 for (matrix, panel) in units.map(|unit| (unit / panels.count, unit % panels.count)) {
                     let start = memory.scratch().wrapping_add(place + matrix * self.matrix_floats);

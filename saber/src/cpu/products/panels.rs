@@ -6,7 +6,7 @@ use super::tile::{tallest, widest};
 use crate::Geometry;
 use crate::cpu::rows::Rows;
 use crate::cpu::transfer::Transfer;
-use crate::cpu::vector::{Isa, Lanes, dispatch};
+use crate::cpu::vector::*;
 
 /// Matrices of `depth` rows, each cut into panels of a few vectors that a tile reads from start to end.
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +71,10 @@ pub(super) struct Packer {
     /// Whether each matrix is one panel as it lies.
     pub lies_packed: bool,
     sources: Rows,
+    /// The rows of one matrix.
+    rows: Rows,
     column_stride: isize,
+    isa: Isa,
     /// For a whole panel, and for the last one.
     transfers: [Transfer; 2],
 }
@@ -94,7 +97,9 @@ impl Packer {
             matrices,
             lies_packed: panels.count == 1 && panels.pitch(0) == panels.columns && matrix.is_dense(),
             sources: Rows::over(source, 0..leading),
+            rows: Rows::of(&matrix),
             column_stride: matrix.strides[last],
+            isa,
             transfers,
         }
     }
@@ -102,6 +107,29 @@ impl Packer {
     /// The position of a matrix in the source. Matrices that are repeated share one.
     pub fn source(&self, matrix: usize) -> isize {
         self.sources.position(matrix)
+    }
+
+    /// Whether [`Packer::pack_rows`] applies.
+    pub fn has_contiguous_rows(&self) -> bool {
+        self.column_stride == 1
+    }
+
+    /// Packs some rows of one matrix into all of its panels. That reads the source in order, which a panel does not.
+    ///
+    /// # Safety
+    /// `from` must hold the source, and `to` have room for the matrix.
+    pub unsafe fn pack_rows(&self, from: *const f32, matrix: usize, rows: Range<usize>, to: *mut f32) {
+        let (panels, first) = (self.panels, from.wrapping_offset(self.source(matrix)));
+        dispatch!(self.isa, simd => for (k, position) in rows.clone().zip(self.rows.positions(rows)) {
+            for panel in 0..panels.count {
+                let columns = panels.columns_of(panel);
+                // SAFETY: the caller's promise; the rows of a panel are whole vectors.
+                for_each_vector!(simd.lanes(), columns.len(), |at, count| unsafe {
+                    let vector = simd.load_first(first.offset(position).add(columns.start + at), count);
+                    simd.store(to.add(panels.position(panel, k) + at), vector);
+                });
+            }
+        });
     }
 
     /// Packs one panel of one matrix.
