@@ -87,7 +87,7 @@ impl Job {
             Primitive::Map(expr) if expr.is_identity() && self.operands.len() == 1 => Some(maps::copy(problem)?),
             Primitive::Gather { axes } => Some(indexing::bind_gather(problem, axes)?),
             Primitive::Scatter { axes, combine } => indexing::bind_scatter(problem, axes, *combine)?,
-            Primitive::Map(expr) if !self.kernel.is_float => Some(maps::bind_wide(problem, expr)?),
+            Primitive::Map(expr) => Some(maps::bind(problem, expr, self.kernel.is_float)?),
             Primitive::MatMul { epilogue } if has_doubles => Some(products::bind_matmul(problem, epilogue, None)?),
             Primitive::Conv { window, groups, epilogue } if has_doubles => {
                 Some(products::bind_conv(problem, window, *groups, epilogue, None)?)
@@ -97,7 +97,6 @@ impl Job {
             }
             Primitive::Cumulate { function, axis } => lines::bind_cumulate(problem, *function, *axis),
             _ if !self.kernel.is_float => None,
-            Primitive::Map(expr) => Some(maps::bind(problem, expr)?),
             Primitive::Reduce { reduction, axes } => Some(reduce::bind(problem, *reduction, axes)?),
             Primitive::Resample { axis } => Some(resample::bind(problem, *axis)?),
             Primitive::MatMul { epilogue } => Some(products::bind_matmul(problem, epilogue, weights)?),

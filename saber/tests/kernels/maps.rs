@@ -97,6 +97,24 @@ fn single_operations_of_wide_types() {
 }
 
 #[test]
+fn single_comparisons() {
+    trials(40, |trial| {
+        let shape = any_shape(trial);
+        let operands = [(); 2].map(|()| {
+            let shape = trial.thinned(&shape);
+            trial.operand(DataType::F32, &shape, |rng| [f64::NAN, -0.0, 0.0, 1.0][rng.usize(..4)])
+        });
+        let function = trial.pick(&[Binary::Equal, Binary::Less, Binary::LessEqual]);
+        trial.check(
+            &Primitive::Map(Expr::new(&[DataType::F32; 2], |x| x[0].binary(function, x[1]))),
+            &operands,
+            &shape,
+            0.0,
+        );
+    });
+}
+
+#[test]
 fn extremes_keep_nan() {
     trials(20, |trial| {
         let operands =

@@ -75,13 +75,18 @@ impl Block {
     ) {
         let arguments = *arguments;
         for row in 0..self.rows {
+            let (mut from, to) = ([result.start; N], result.at(row, 0));
+            for i in 0..N {
+                from[i] = arguments[i].at(row, 0);
+            }
             // SAFETY: the block exists in the arguments and the result.
             for_each_vector!(S::LANES, self.columns, |at, count| unsafe {
                 let mut loaded = [simd.splat(0.0); N];
                 for i in 0..N {
-                    loaded[i] = simd.load_first(arguments[i].at(row, at), count);
+                    loaded[i] = simd.load_first(from[i], count);
+                    from[i] = from[i].wrapping_add(S::LANES & arguments[i].columns);
                 }
-                simd.store_first(result.at(row, at), count, function(loaded));
+                simd.store_first(to.add(at), count, function(loaded));
             });
         }
     }

@@ -27,7 +27,6 @@ mod wide;
 
 pub(super) use epilogue::{Epilogue, Fused};
 pub(super) use sweep::{Sweep, Target};
-pub(super) use wide::bind as bind_wide;
 
 use self::quantize::Quantize;
 use super::Team;
@@ -50,7 +49,13 @@ struct Map {
     split: Split,
 }
 
-pub(super) fn bind(problem: &mut Problem, expr: &Expr) -> Result<Box<dyn Routine>> {
+/// `is_float` says whether `expr` computes in `f32`.
+pub(super) fn bind(problem: &mut Problem, expr: &Expr, is_float: bool) -> Result<Box<dyn Routine>> {
+    if let Some(routine) = pairs::bind(problem, expr)? {
+        return Ok(routine);
+    } else if !is_float {
+        return wide::bind(problem, expr);
+    }
     let operands = problem.operands.iter().map(|operand| operand.broadcast(&problem.result.shape));
     let mut all = [Ok(problem.result.clone())].into_iter().chain(operands).collect::<Result<Vec<_>>>()?;
     align(&mut all);

@@ -1,4 +1,5 @@
-//! One sum, difference, product or quotient of `f64`, `i32` or `i64`, straight from the operands to the result.
+//! One sum, difference, product or quotient of `f64`, `i32` or `i64`, or one comparison of `f32`, straight
+//! from the operands to the result.
 
 use std::marker::PhantomData;
 use std::slice;
@@ -8,6 +9,9 @@ use crate::cpu::problem::{Memory, Problem, Routine, Split};
 use crate::cpu::rows::{Rows, align, columns};
 use crate::cpu::vector::{Isa, dispatch};
 use crate::{Binary, DataType, Expr, Result, Term};
+
+/// Shorter rows of `f32` are left to the sweep, which takes many at a time.
+const LONG: usize = 128;
 
 /// Where the elements lie. Along a row, each tensor is contiguous or one repeated element.
 struct Rectangle {
@@ -25,6 +29,9 @@ struct Pairs<T, F>(Rectangle, F, PhantomData<T>);
 pub(super) fn bind(problem: &Problem, expr: &Expr) -> Result<Option<Box<dyn Routine>>> {
     let Term::Binary(function, a, b) = expr.term(expr.result()) else { return Ok(None) };
     let [Term::Input(a), Term::Input(b)] = [a, b].map(|id| expr.term(id)) else { return Ok(None) };
+    if problem.types[a] == DataType::F32 && !function.compares() {
+        return Ok(None);
+    }
     let side = |operand: usize| problem.operands[operand].broadcast(&problem.result.shape);
     let mut all = [problem.result.clone(), side(a)?, side(b)?];
     align(&mut all);
@@ -36,7 +43,10 @@ pub(super) fn bind(problem: &Problem, expr: &Expr) -> Result<Option<Box<dyn Rout
         length,
         split: Split::new(all[0].count(), all[0].count() / 2, problem.threads),
     };
-    Ok(match (problem.result_type, function) {
+    Ok(match (problem.types[a], function) {
+        (DataType::F32, Binary::Equal) if length >= LONG => rectangle.of(|a: f32, b| u8::from(a == b)),
+        (DataType::F32, Binary::Less) if length >= LONG => rectangle.of(|a: f32, b| u8::from(a < b)),
+        (DataType::F32, Binary::LessEqual) if length >= LONG => rectangle.of(|a: f32, b| u8::from(a <= b)),
         (DataType::F64, Binary::Add) => rectangle.of(|a: f64, b| a + b),
         (DataType::F64, Binary::Sub) => rectangle.of(|a: f64, b| a - b),
         (DataType::F64, Binary::Mul) => rectangle.of(|a: f64, b| a * b),
@@ -52,15 +62,15 @@ pub(super) fn bind(problem: &Problem, expr: &Expr) -> Result<Option<Box<dyn Rout
 }
 
 impl Rectangle {
-    fn of<T: Copy + Send + Sync + 'static>(
+    fn of<T: Copy + Send + Sync + 'static, R: Copy>(
         self,
-        function: impl Fn(T, T) -> T + Send + Sync + 'static,
+        function: impl Fn(T, T) -> R + Send + Sync + 'static,
     ) -> Option<Box<dyn Routine>> {
         Some(Box::new(Pairs(self, function, PhantomData)))
     }
 }
 
-impl<T: Copy + Send + Sync, F: Fn(T, T) -> T + Send + Sync> Routine for Pairs<T, F> {
+impl<T: Copy + Send + Sync, R: Copy, F: Fn(T, T) -> R + Send + Sync> Routine for Pairs<T, F> {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         let Self(Rectangle { isa, sides, result, length, split }, function, _) = self;
         split.run(team, |mut elements, _| {
@@ -73,7 +83,7 @@ impl<T: Copy + Send + Sync, F: Fn(T, T) -> T + Send + Sync> Routine for Pairs<T,
                         let start = memory.operands[*operand].cast::<T>().offset(rows.position(row));
                         slice::from_raw_parts(start.add(column * step), (count * step).max(1))
                     };
-                    let start = memory.result.cast::<T>().offset(result.position(row));
+                    let start = memory.result.cast::<R>().offset(result.position(row));
                     (sides.each_ref().map(read), slice::from_raw_parts_mut(start.add(column), count))
                 };
                 dispatch!(isa, _simd => match (a, b) {

@@ -23,10 +23,7 @@ struct WideMap {
     split: Split,
 }
 
-pub(in crate::cpu) fn bind(problem: &mut Problem, expr: &Expr) -> Result<Box<dyn Routine>> {
-    if let Some(routine) = super::pairs::bind(problem, expr)? {
-        return Ok(routine);
-    }
+pub(super) fn bind(problem: &mut Problem, expr: &Expr) -> Result<Box<dyn Routine>> {
     let (order, count) = (memory_order(&problem.result), problem.result.count());
     let elements = |geometry: &crate::Geometry| {
         Ok(Rows::over(&geometry.broadcast(&problem.result.shape)?.permuted(order.iter().copied()), 0..order.len()))

@@ -1,12 +1,17 @@
 //! The packed form of a product's right operand.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::tile::{tallest, widest};
 use crate::Geometry;
+use crate::cpu::problem::pieces;
 use crate::cpu::rows::Rows;
 use crate::cpu::transfer::Transfer;
 use crate::cpu::vector::*;
+
+/// The rows that are packed together. More write longer runs of each panel, and read more streams at once.
+const BAND: usize = 8;
 
 /// Matrices of `depth` rows, each cut into panels of a few vectors that a tile reads from start to end.
 #[derive(Clone, Copy, Debug)]
@@ -120,14 +125,19 @@ impl Packer {
     /// `from` must hold the source, and `to` have room for the matrix.
     pub unsafe fn pack_rows(&self, from: *const f32, matrix: usize, rows: Range<usize>, to: *mut f32) {
         let (panels, first) = (self.panels, from.wrapping_offset(self.source(matrix)));
-        dispatch!(self.isa, simd => for (k, position) in rows.clone().zip(self.rows.positions(rows)) {
+        dispatch!(self.isa, simd => for band in pieces(rows, BAND) {
+            let mut sources = [MaybeUninit::uninit(); BAND];
+            let sources = self.rows.list(band.clone(), &mut sources);
             for panel in 0..panels.count {
-                let columns = panels.columns_of(panel);
-                // SAFETY: the caller's promise; the rows of a panel are whole vectors.
-                for_each_vector!(simd.lanes(), columns.len(), |at, count| unsafe {
-                    let vector = simd.load_first(first.offset(position).add(columns.start + at), count);
-                    simd.store(to.add(panels.position(panel, k) + at), vector);
-                });
+                let (columns, pitch) = (panels.columns_of(panel), panels.pitch(panel));
+                let mut to = to.wrapping_add(panels.position(panel, band.start));
+                for &source in &*sources {
+                    // SAFETY: the caller's promise; the rows of a panel are whole vectors.
+                    for_each_vector!(simd.lanes(), columns.len(), |at, count| unsafe {
+                        simd.store(to.add(at), simd.load_first(first.offset(source).add(columns.start + at), count));
+                    });
+                    to = to.wrapping_add(pitch);
+                }
             }
         });
     }
