@@ -259,3 +259,22 @@ fn the_tools_report_and_a_dump_is_a_reference() -> Result<()> {
     assert!(folder.exits(1, &format!("validate {given} --dump right --value z"))[1].contains("no value \"z\""));
     Ok(())
 }
+
+/// The shell's limit on the size of a file stands in for a full disk.
+#[cfg(unix)]
+#[test]
+fn a_write_that_fails_leaves_the_older_file() -> Result<()> {
+    let folder = Folder::new()?;
+    for verb in ["run --output a.bin", "pack --output a.bin", "inspect --html a.bin"] {
+        let line = format!("trap '' XFSZ; ulimit -f 0; exec \"$0\" {verb} --model one.anakin");
+        let output =
+            Command::new("sh").args(["-c", &line, env!("CARGO_BIN_EXE_anakin")]).current_dir(&folder.0).output()?;
+        assert!(
+            output.status.code() == Some(1)
+                && String::from_utf8_lossy(&output.stderr).contains("a.bin: File too large"),
+            "{output:?}"
+        );
+        assert_eq!(folder.read("a.bin"), raw(&[5.0, 7.0]));
+    }
+    Ok(())
+}

@@ -4,7 +4,7 @@ usage: yardstick operators [NAME...]   (no name: all)
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ import cases
 RANDOM = np.random.default_rng(0)
 # Values to feed are arrays; lists of integers, numbers and `Fixed` arrays are constants; `None` leaves an input out.
 type Operand = np.ndarray | Fixed | list[int] | int | float | None
-type Recipe = tuple[str, str, Callable[[], list[Operand]], dict[str, object]]
+type Recipe = tuple[str, str, Callable[[], list[Operand]], Mapping[str, object]]
 
 
 @dataclass
@@ -72,21 +72,51 @@ def recipes() -> Iterator[Recipe]:
     places = RANDOM.permutation(40000)[:12000, None]
     yield "scatter_nd", "ScatterND", lambda: [noise(40000, 64), places, noise(12000, 64)], {}
     edges = {"reduction": "add"}
-    yield "scatter_elements", "ScatterElements", lambda: [noise(5000, 64), indices(5000, 20000, 64), noise(20000, 64)], edges
+    yield (
+        "scatter_elements",
+        "ScatterElements",
+        lambda: [noise(5000, 64), indices(5000, 20000, 64), noise(20000, 64)],
+        edges,
+    )
     yield "one_hot", "OneHot", lambda: [indices(1000, 2048), [1000], Fixed(np.array([0, 1], np.float32))], {}
-    yield "einsum_scores", "Einsum", lambda: [noise(4, 256, 8, 64), noise(4, 256, 8, 64)], {"equation": "bqhd,bkhd->bhqk"}
+    yield (
+        "einsum_scores",
+        "Einsum",
+        lambda: [noise(4, 256, 8, 64), noise(4, 256, 8, 64)],
+        {"equation": "bqhd,bkhd->bhqk"},
+    )
     yield "einsum_masks", "Einsum", lambda: [noise(1, 100, 256), noise(1, 256, 96, 96)], {"equation": "bqc,bchw->bqhw"}
     yield "lstm", "LSTM", lambda: gates(4, 2, 100, 1, 256), {"hidden_size": 256, "direction": "bidirectional"}
     yield "lstm_batch", "LSTM", lambda: gates(4, 1, 50, 32, 256), {"hidden_size": 256}
     yield "gru", "GRU", lambda: gates(3, 1, 200, 1, 128), {"hidden_size": 128, "linear_before_reset": 1}
     yield "stft", "STFT", lambda: [noise(1, 160_000, 1), 160, Fixed(np.hanning(400).astype(np.float32))], {}
     yield "dft", "DFT", lambda: [noise(256, 1024, 2)], {}
-    yield "conv_1d", "Conv", lambda: [noise(1, 256, 1000), weights(256, 256, 7), weights(256)], {"pads": [9, 9], "dilations": [3]}
-    yield "conv_1d_depthwise", "Conv", lambda: [noise(1, 512, 1000), weights(512, 1, 31)], {"pads": [15, 15], "group": 512}
-    yield "conv_3d", "Conv", lambda: [noise(1, 32, 16, 56, 56), weights(32, 32, 3, 3, 3), weights(32)], {"pads": [1] * 6}
+    yield (
+        "conv_1d",
+        "Conv",
+        lambda: [noise(1, 256, 1000), weights(256, 256, 7), weights(256)],
+        {"pads": [9, 9], "dilations": [3]},
+    )
+    yield (
+        "conv_1d_depthwise",
+        "Conv",
+        lambda: [noise(1, 512, 1000), weights(512, 1, 31)],
+        {"pads": [15, 15], "group": 512},
+    )
+    yield (
+        "conv_3d",
+        "Conv",
+        lambda: [noise(1, 32, 16, 56, 56), weights(32, 32, 3, 3, 3), weights(32)],
+        {"pads": [1] * 6},
+    )
     upward = {"strides": [2, 2], "pads": [1] * 4}
     yield "conv_transpose", "ConvTranspose", lambda: [noise(1, 128, 64, 64), weights(128, 64, 4, 4)], upward
-    yield "conv_transpose_1d", "ConvTranspose", lambda: [noise(1, 256, 400), weights(256, 128, 16)], {"strides": [8], "pads": [4, 4]}
+    yield (
+        "conv_transpose_1d",
+        "ConvTranspose",
+        lambda: [noise(1, 256, 400), weights(256, 128, 16)],
+        {"strides": [8], "pads": [4, 4]},
+    )
     yield "max_pool_3d", "MaxPool", lambda: [noise(1, 64, 16, 56, 56)], {"kernel_shape": [2] * 3, "strides": [2] * 3}
     yield "average_pool", "AveragePool", lambda: [noise(*image)], {"kernel_shape": [3, 3], "pads": [1] * 4}
     yield "instance_norm", "InstanceNormalization", lambda: [noise(*image), weights(64), weights(64)], {}
@@ -107,15 +137,19 @@ def recipes() -> Iterator[Recipe]:
     yield "trilu", "Trilu", lambda: [noise(1024, 1024)], {}
 
 
-def write(name: str, operator: str, operands: list[Operand], attributes: dict[str, object]) -> None:
+def write(name: str, operator: str, operands: list[Operand], attributes: Mapping[str, object]) -> None:
     names = ["" if operand is None else f"x{number}" for number, operand in enumerate(operands)]
     feed = {name: operand for name, operand in zip(names, operands) if isinstance(operand, np.ndarray)}
     constants = [
-        numpy_helper.from_array(x.array if isinstance(x, Fixed) else np.array(x, np.float32 if isinstance(x, float) else np.int64), name)
+        numpy_helper.from_array(
+            x.array if isinstance(x, Fixed) else np.array(x, np.float32 if isinstance(x, float) else np.int64), name
+        )
         for name, x in zip(names, operands)
         if name and name not in feed
     ]
-    inputs = [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feed.items()]
+    inputs = [
+        helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feed.items()
+    ]
     outputs = ["y", "positions"] if operator == "TopK" else ["y"]
     node = helper.make_node(operator, names, outputs, **attributes)
     graph = helper.make_graph([node], name, inputs, [onnx.ValueInfoProto(name=output) for output in outputs], constants)

@@ -19,4 +19,5 @@ pub use load::{Resolver, load, load_bytes};
 pub use model::{Attribute, Attributes, Declared, Function, Graph, Model, Node, Port, Size, show_sizes};
 pub use onnx::element_type;
 pub use prost::bytes::Bytes;
+pub use storage::replace_file;
 pub use weight::{Source, Weight};

@@ -13,9 +13,9 @@
 //! from the start of the file, and `encoding`, ONNX's number for the element type that it is stored in.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::{self, Path};
+use std::path::Path;
 
 use prost::Message;
 use saber::cpu::Team;
@@ -24,7 +24,7 @@ use saber::{Context, DataType, Result, ensure};
 use crate::onnx::proto::EntryProto;
 use crate::onnx::{self, External, Reader};
 use crate::storage::{Store, narrow, packing};
-use crate::{Model, Weight};
+use crate::{Model, Weight, replace_file};
 
 const MAGIC: [u8; 8] = *b"\x89ANAKIN\n";
 const VERSION: u32 = 1;
@@ -39,20 +39,7 @@ const CHECKED_AT_ONCE: usize = 4 << 20;
 ///
 /// The file appears whole or not at all, and may replace the one that the model was loaded from.
 pub fn save(model: &Model, path: &Path) -> Result<()> {
-    replace(path, |file| write(model, file)).within(|| format!("cannot save {}", path.display()))
-}
-
-fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    ensure!(!path.is_dir(), Io, "this is a folder, not a file");
-    let folder = path::absolute(path)?.with_file_name("");
-    // The file that `tempfile` would create is readable by its owner only.
-    let mut temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    write(temporary.as_file())?;
-    temporary.as_file().sync_all()?;
-    // Unlike `persist`, this replaces a file that is still open on Windows too.
-    fs::rename(temporary.path(), path)?;
-    temporary.disable_cleanup(true);
-    Ok(())
+    replace_file(path, |file| write(model, file)).within(|| format!("cannot save {}", path.display()))
 }
 
 fn write(model: &Model, file: &File) -> Result<()> {

@@ -7,13 +7,13 @@ mod npz;
 mod pb;
 mod raw;
 
-use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use saber::{Array, Context, DataType, Datum, Result, bail};
 
 use crate::storage::Store;
-use crate::{Declared, Port};
+use crate::{Declared, Port, replace_file};
 
 /// A format of tensor files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,10 +70,10 @@ pub fn read_raw(path: &Path, dtype: DataType, shape: &[Option<usize>]) -> Result
     Store::open(path).and_then(|store| raw::read(store, dtype, shape)).within(|| path.display())
 }
 
-/// Writes `values`, of which only [`Format::Npz`] takes several. Values that the format cannot hold leave no file.
+/// Writes `values`, of which only [`Format::Npz`] takes several. The file appears whole or not at all.
 pub fn write(path: &Path, format: Format, values: &[(&Port, &Datum)]) -> Result<()> {
     encode(format, values)
-        .and_then(|bytes| Ok(fs::write(path, bytes)?))
+        .and_then(|bytes| replace_file(path, |mut file| Ok(file.write_all(&bytes)?)))
         .within(|| format!("cannot write {}", path.display()))
 }
 

@@ -42,6 +42,9 @@ fn order_endianness_and_compression_do_not_matter() {
     let expected = Datum::from(Array::from_vec(&[2, 3], vec![1_i16, 2, 3, 4, 5, 6]).unwrap());
     let file = npy("'>i2'", "True", "2, 3", &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6]);
     assert_eq!(decode("x.NPY", &file).unwrap()[0].1, expected);
+    let texts = Datum::from(Array::vector(vec!["é".to_owned(), String::new()]));
+    assert_eq!(decode("x.npy", &npy("'>U1'", "False", "2,", &[0, 0, 0, 0xE9, 0, 0, 0, 0])).unwrap()[0].1, texts);
+    assert_eq!(decode("x.npy", &npy("'|S3'", "False", "2,", b"\xC3\xA9\0\0\0\0")).unwrap()[0].1, texts);
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("x.npy", SimpleFileOptions::default().compression_method(CompressionMethod::Deflated)).unwrap();
     archive.write_all(&file).unwrap();
@@ -52,7 +55,7 @@ fn order_endianness_and_compression_do_not_matter() {
 fn refuses_broken_files() {
     for (file, cause) in [
         (npy("'<f4'", "False", "1000000000,", &[0; 4]), "there are 4 bytes"),
-        (npy("'<f4'", "False", "99999999999, 99999999999", &[]), "impossible shape"),
+        (npy("'<f4'", "False", "99999999999, 99999999999", &[]), "99999999999"),
         (npy("'<U0'", "False", "1000000000,", &[]), "no size"),
         (npy("'<c8'", "False", "1,", &[0; 8]), "<c8"),
         (npy("'|O'", "False", "1,", &[]), "pickled"),

@@ -110,6 +110,20 @@ fn replaces_a_file_whole_or_not_at_all() {
     assert_eq!(fs::metadata(&path).unwrap().permissions(), ordinary);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_private_file_stays_private_and_a_link_stays_a_link() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = Folder::new();
+    let (path, link) = (folder.file("model.anakin", ""), folder.path("link.anakin"));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink(&path, &link).unwrap();
+    save(&holding([sample(DataType::F32, &[3]).into()]), &link).unwrap();
+    assert!(link.is_symlink() && load(&path).is_ok());
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anakin::tools::{Ceilings, CheckedValue, Profile, Reference, Validation};
@@ -23,7 +24,9 @@ fn show(report: &(impl Display + Serialize), as_json: bool) -> Result<()> {
 }
 
 fn write(path: Option<&Path>, contents: impl FnOnce() -> String) -> Result<()> {
-    path.map_or(Ok(()), |path| fs::write(path, contents()).within(|| format!("cannot write {}", path.display())))
+    let Some(path) = path else { return Ok(()) };
+    let written = parser::replace_file(path, |mut file| Ok(file.write_all(contents().as_bytes())?));
+    written.within(|| format!("cannot write {}", path.display()))
 }
 
 /// Refuses to write over the model, an input or the `reference`.
