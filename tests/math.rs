@@ -64,6 +64,7 @@ fn words<T: Target>() -> Result<()> {
         (image.pool(Pooling::Max, &Window::new([2, 2]))?, &[1, 1, 1, 2], &[6.0, 5.0]),
         (row.resize([6], Filter::Nearest)?, &[6], &[1.0, 1.0, 2.0, 2.0, 4.0, 4.0]),
         (row.resize([6], Filter::Linear)?, &[6], &[1.0, 1.25, 1.75, 2.5, 3.5, 4.0]),
+        (boxes.non_max_suppression((-&row)?.masked(row.less(4.0)?, f32::NAN)?, 0.5, 9)?.cast()?, &[2], &[0.0, 1.0]),
         (boxes.non_max_suppression(&row, 0.5, 9)?.cast()?, &[2], &[2.0, 1.0]),
         ((Tensor::<T, i64, Any>::arange(3)? % 2)?.cast()?, &[3], &[0.0, 1.0, 0.0]),
         (Tensor::full([2], 7.0)?, &[2], &[7.0, 7.0]),
@@ -161,6 +162,12 @@ fn more_shapes_than_are_kept_stay_right() -> Result<()> {
     for count in (0..600).chain(0..3) {
         assert_eq!(Tensor::<Cpu, i64, Any>::arange(count + 1)?.sum(&[])?.item()?, (count * (count + 1) / 2) as i64);
     }
+    Ok(())
+}
+
+#[test]
+fn a_zero_keeps_a_product_from_overflowing() -> Result<()> {
+    assert_eq!(Tensor::<Cpu, i64, Any>::arange(4096)?.cast::<f32>()?.product(&[])?.item()?, 0.0);
     Ok(())
 }
 

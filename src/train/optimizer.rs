@@ -100,7 +100,7 @@ impl Optimizer {
         })
     }
 
-    /// The next values of a weight and its moments, which come in that order. The last is finite only if the gradient is.
+    /// The next values of a weight and its moments, which come in that order.
     pub(super) fn update(
         &self,
         graph: &mut Builder,

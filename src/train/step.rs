@@ -62,7 +62,7 @@ impl Step {
             (rate, Source::Schedule(0)),
             (correction, Source::Schedule(1)),
         ]);
-        let (mut next, mut witnesses, mut state) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut next, mut witnesses, mut state) = (Vec::new(), vec![factors[0]], Vec::new());
         for ((name, (weight, first)), gradient) in trained {
             let mut values = vec![*weight];
             sources.insert(*weight, Source::State(state.len()));
@@ -75,7 +75,8 @@ impl Step {
             }
             let [clipping, rate, correction] = factors.map(|factor| graph.cast(factor, first.dtype()));
             next.extend(optimizer.update(&mut graph, &values, gradient, [clipping?, rate?, correction?])?);
-            witnesses.extend(next.last());
+            // The last moment, which is in cache, is finite only if the gradient is.
+            witnesses.push(if values.len() > 1 { next[next.len() - 1] } else { gradient });
         }
         let outputs = [vec![loss.value, total(&mut graph, &witnesses, dtype)?], next].concat();
 

@@ -119,6 +119,7 @@ impl Core {
     fn step(&mut self, batch: &[(&str, Input<'_>)]) -> Result<f64> {
         let machine = self.runner.program().machine();
         let link = machine.device.zip(self.stream.as_deref()).map(|(device, stream)| Link { device, stream });
+        link.map_or(Ok(()), |link| link.stream.forget_failures())?;
         let _seat = machine.team.take_seat();
         let mut given: Vec<Option<Result<_, Slot>>> = vec![None; self.ports.list.len()];
         for (name, input) in batch {

@@ -46,6 +46,7 @@ fn every_kind_of_content_opens() -> Result<()> {
     let kinds: [(_, fn() -> Model); _] = [
         ("primitives", models::primitives),
         ("functions", models::functions),
+        ("hosts", models::hosts),
         ("control", models::control),
         ("deferred", models::deferred),
         ("quantized", models::quantized),

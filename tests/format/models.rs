@@ -90,6 +90,32 @@ pub fn functions() -> Model {
     finish(s, &outputs, vec![wave(&[5]), Array::vector(vec![200_u8, 7])])
 }
 
+/// Host functions, whose names and arguments a saved file relies on.
+pub fn hosts() -> Model {
+    let mut s = Sketch::default();
+    let (x, boxes) =
+        (s.input(DataType::F32, &[None, Some(2), Some(4), Some(4)]), s.input(DataType::F32, &[Some(1), None, Some(4)]));
+    let [corners, regions] = [&[0.5_f32, 0.0, 3.0, 2.5][..], &[0.0, 0.0, 1.0, 3.0, 3.0]]
+        .map(|numbers| s.constant(Array::from_vec(&[1, numbers.len()], numbers.to_vec()).unwrap()));
+    let ([first, most, complex], scores) =
+        ([&[0][..], &[3], &[2, 8, 2]].map(|ints| s.ints(ints)), s.constant(wave(&[1, 2, 5])));
+    let (signal, rounded, seed) =
+        (s.op("Reshape", &[&x, &complex]), s.op("Round", &[&x]), || ("seed", Attribute::Float(1.0)));
+    let rows = s.op("Flatten", &[&x]);
+    let outputs = [
+        s.op_with("RoiAlign", &[&x, &corners, &first], &[("output_height", 2.into()), ("output_width", 3.into())]),
+        s.op_with("MaxRoiPool", &[&x, &regions], &[("pooled_shape", vec![2_i64, 3].into())]),
+        s.op("NonMaxSuppression", &[&boxes, &scores, &most]),
+        s.op("DFT", &[&signal]),
+        s.op("Det", &[&x]),
+        s.op("Unique", &[&rounded]),
+        s.op_with("RandomUniformLike", &[&x], &[seed()]),
+        s.op_with("RandomNormalLike", &[&x], &[seed()]),
+        s.op_with("Multinomial", &[&rows], &[seed()]),
+    ];
+    finish(s, &outputs, vec![wave(&[1, 2, 4, 4]), wave(&[1, 5, 4])])
+}
+
 /// A branch inside a loop that also stacks its values, and a sequence.
 pub fn control() -> Model {
     let mut s = Sketch::default();

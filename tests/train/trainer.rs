@@ -116,6 +116,12 @@ fn tuned_steps_match_the_plain_interpreter() -> Result<()> {
 fn steps_on_a_device_match_the_host() -> Result<()> {
     let optimizer = Optimizer::sgd(0.3, 0.9).clip(0.5);
     let mut device = trainer_of::<OpenCl>(classifier(&Network::new(1))?, optimizer, &Options::new())?;
+    let [image, _] = batch(6);
+    assert_refused(
+        device.step(&[image, ("labels", ([BATCH], vec![3_i64; BATCH]).into())]),
+        ErrorKind::Value,
+        "out of range",
+    );
     assert_close(&losses(&mut device, 6)?, &losses(&mut trainer(optimizer)?, 6)?, 1e-4);
     Ok(())
 }
@@ -165,6 +171,14 @@ fn a_step_that_fails_changes_nothing() -> Result<()> {
         assert_refused(steep.step(&[]), ErrorKind::Value, "a gradient is not finite");
         assert_eq!(steep.weight::<f32>("w")?.item()?, 0.0);
     }
+    Ok(())
+}
+
+#[test]
+fn a_weight_may_be_infinite_where_the_loss_and_its_gradient_are_not() -> Result<()> {
+    let network = Network::new(0);
+    let loss = network.add_weight::<f32>("mask", ([2], vec![f32::NEG_INFINITY, 0.0]))?.exp()?.sum(&[])?;
+    assert_eq!(Trainer::<Cpu>::new(loss, Optimizer::sgd(0.1, 0.0))?.step(&[])?, 1.0);
     Ok(())
 }
 

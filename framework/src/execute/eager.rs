@@ -126,6 +126,7 @@ impl Compiled {
             Some((dtype, shape)) => Datum::from(Array::spare(*dtype, shape)?).into(),
             None => Slot::default(),
         };
+        link.map_or(Ok(()), |link| link.stream.forget_failures())?;
         let conditions = Conditions { link, ..Conditions::default() };
         self.runner.swap_output(0, &mut result);
         let queued = self.runner.run(arguments.len(), &|position| arguments[position], conditions);

@@ -104,12 +104,8 @@ pub(super) fn fuse_epilogue(graph: &mut Rewriter, value: Value) -> Option<Value>
             expr.computes_in_f32() && (has_codes || [value, operands[0]].map(|x| graph.dtype(x)) == [DataType::F32; 2]);
         let streams = read[1..].iter().filter(|&&other| graph.dims(other) == graph.dims(value)).count();
         let is_large = Dim::product(&graph.dims(value)).known().is_none_or(|count| count > MOST_CACHED);
-        (is_tuned && (streams <= 1 || !is_large || has_codes)).then_some((
-            operand,
-            primitive,
-            operands,
-            Formula { expr, operands: read },
-        ))
+        let is_slower = matches!(primitive, Primitive::MatMul { .. }) && !has_codes && is_large && streams > 1;
+        (is_tuned && !is_slower).then_some((operand, primitive, operands, Formula { expr, operands: read }))
     };
     let (operand, primitive, operands, Formula { expr, operands: read }) =
         outer.operands.iter().filter_map(fusable).max_by_key(|candidate| candidate.0)?;

@@ -46,6 +46,8 @@ pub(super) struct Compiler<'a> {
     pub side: Side,
     pub layouts: HashMap<Value, Layout>,
     pub uses: Vec<usize>,
+    /// How many gathers on several axes read a value.
+    pub plane_gathers: HashMap<Value, usize>,
     /// The segment and the step that compute a value, and whether it could write a part along an outer and the inner
     /// axis.
     pub writers: HashMap<Value, (usize, usize, [bool; 2])>,
@@ -81,6 +83,12 @@ impl Program {
             pairs.iter().filter(|other| graph.outputs[other[1]] == graph.outputs[pair[1]]).count() == 1
         };
         let extended = pairs.iter().copied().filter(is_in_place).filter(is_alone).collect();
+        let mut plane_gathers = HashMap::default();
+        for node in &graph.nodes {
+            if matches!(&node.work, Work::Op(Op::Compute(Primitive::Gather { axes })) if axes.len() > 1) {
+                *plane_gathers.entry(node.inputs[0]).or_default() += 1;
+            }
+        }
         let mut compiler = Compiler {
             graph,
             machine,
@@ -94,6 +102,7 @@ impl Program {
             side: if machine.device.is_some() { Side::Device } else { Side::Host },
             layouts: HashMap::default(),
             uses,
+            plane_gathers,
             writers: HashMap::default(),
             buffers: Vec::new(),
             stages: Vec::new(),

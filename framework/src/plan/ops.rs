@@ -18,7 +18,7 @@ impl Compiler<'_> {
     pub(super) fn op(&mut self, op: &Op, inputs: &[Value], result: Value) -> Result<Layout> {
         let (dtype, dims) = self.graph.type_of(result).tensor()?;
         if let Op::Compute(Primitive::Gather { axes }) = op {
-            self.arrange_for_gathers(axes, inputs);
+            self.arrange_for_gathers(axes, inputs, dims);
         }
         let operands: Vec<_> = inputs.iter().map(|input| self.layouts[input].clone()).collect();
         Ok(match op {
@@ -88,13 +88,16 @@ impl Compiler<'_> {
 
     /// Where several gathers pick the same places of many channels, as those of a bilinear sample do, a copy with the
     /// channels innermost lets each of them move whole runs.
-    fn arrange_for_gathers(&mut self, axes: &[usize], inputs: &[Value]) {
+    fn arrange_for_gathers(&mut self, axes: &[usize], inputs: &[Value], result: &[Dim]) {
         let data = self.layouts[&inputs[0]].clone();
         let is_shared = |axis: usize| inputs[1..].iter().all(|indices| self.layouts[indices].dims[axis].is(1));
         let is_channels =
             |&axis: &usize| !axes.contains(&axis) && is_shared(axis) && data.dims[axis].known() >= Some(LEAST_RUN);
-        if self.uses[inputs[0].0] > 1
-            && axes.len() > 1
+        let gathers = self.plane_gathers.get(&inputs[0]).copied().unwrap_or(0);
+        let reads_little = (Dim::product(result) * gathers * LEAST_RUN).below(Dim::product(&data.dims)).is(1);
+        if gathers > 1
+            && !reads_little
+            && self.machine.device.is_none()
             && data.order.last().is_some_and(|innermost| axes.contains(innermost))
             && let Some(channels) = data.order.iter().copied().rfind(is_channels)
         {

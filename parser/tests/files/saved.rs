@@ -122,6 +122,8 @@ fn a_private_file_stays_private_and_a_link_stays_a_link() {
     save(&holding([sample(DataType::F32, &[3]).into()]), &link).unwrap();
     assert!(link.is_symlink() && load(&path).is_ok());
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o400)).unwrap();
+    assert_refused(save(&holding([]), &path), "read-only");
 }
 
 proptest! {

@@ -182,7 +182,10 @@ impl<T: Lane> Lines<T> {
                     let divisor = if reduction == Reduction::Mean { self.length } else { 1 };
                     T::quotient(fold(line, T::Wide::from(0_i8), T::add), divisor)
                 }
-                Reduction::Product => T::quotient(fold(line, T::Wide::from(1_i8), T::multiply), 1),
+                // In order, as a zero keeps what follows it from overflowing.
+                Reduction::Product => {
+                    T::quotient(line.iter().fold(T::Wide::from(1_i8), |product, &x| T::multiply(product, x.into())), 1)
+                }
                 Reduction::Max | Reduction::Min => extreme(line, reduction == Reduction::Max),
                 Reduction::ArgMax | Reduction::ArgMin => {
                     let position = find(line, extreme(line, reduction == Reduction::ArgMax));

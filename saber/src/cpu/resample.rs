@@ -34,7 +34,9 @@ struct Resample {
     size: usize,
     /// The rows of a slice, and their length.
     slice: [usize; 2],
-    /// Over the slices of the result, or over its lines if a slice is one element.
+    /// Whether a slice is one element, and there are lines enough to take several at a time.
+    by_lines: bool,
+    /// Over those lines, or else over the slices of the result.
     split: Split,
 }
 
@@ -63,13 +65,14 @@ pub(super) fn bind(problem: &mut Problem, axis: usize) -> Result<Box<dyn Routine
     let tables = [&problem.operands[1], &problem.operands[2]]
         .map(|table| [table.offset as isize, table.strides[0], table.strides[1]]);
     let entries = (problem.operands[1].shape[0], problem.operands[1].shape[1]);
+    let by_lines = slices[0].count() == 1 && count / entries.1 >= LINES / 2;
     let split = Split::new(
-        count / if slices[0].count() == 1 { problem.result.shape[axis] } else { slices[0].count() },
+        count / if by_lines { entries.1 } else { slices[0].count() },
         (count / length.min(8)).saturating_mul(entries.0),
         problem.threads,
     );
     let (size, slice) = (problem.operands[0].shape[axis], [slices[0].count() / length, length]);
-    Ok(Box::new(Resample { isa: problem.isa, sides, tables, entries, size, slice, split }))
+    Ok(Box::new(Resample { isa: problem.isa, sides, tables, entries, size, slice, by_lines, split }))
 }
 
 impl Resample {
@@ -158,7 +161,7 @@ impl Routine for Resample {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         // SAFETY: the caller's promise.
         self.split.try_run(team, |units, _| unsafe {
-            dispatch!(self.isa, simd => if self.slice == [1, 1] { self.lines(memory, units) } else { self.slices(simd, memory, units) })
+            dispatch!(self.isa, simd => if self.by_lines { self.lines(memory, units) } else { self.slices(simd, memory, units) })
         })
     }
 }

@@ -17,11 +17,12 @@ const MOST_SAMPLES: usize = 1 << 14;
 pub(super) fn register(table: &mut Domain<'_>) {
     table.add("MaxRoiPool", max_roi_pool);
     table.add("RoiAlign", roi_align);
-    table.host(
-        "MaxRoiPool",
-        |call| if holds_f64(call)? { pool_largest::<f64>(call) } else { pool_largest::<f32>(call) },
-    );
-    table.host("RoiAlign", |call| if holds_f64(call)? { pool_aligned::<f64>(call) } else { pool_aligned::<f32>(call) });
+    table.host("largest_in_regions", |call| {
+        if holds_f64(call)? { pool_largest::<f64>(call) } else { pool_largest::<f32>(call) }
+    });
+    table.host("samples_in_regions", |call| {
+        if holds_f64(call)? { pool_aligned::<f64>(call) } else { pool_aligned::<f32>(call) }
+    });
 }
 
 fn holds_f64(call: &HostCall<'_>) -> Result<bool> {
@@ -33,7 +34,7 @@ fn max_roi_pool(op: &mut Operator<'_>) -> Lowered {
     let fits = matches!(&op.dims(regions)[..], [_, numbers] if op.fixed(numbers)? == 5);
     ensure!(fits, Shape, "each region must be an image and 4 coordinates, but they are {}", op.type_of(regions));
     let (images, corners) = (op.slice(regions, 1, Span::new(0, 1))?, op.slice(regions, 1, Span::new(1, 4))?);
-    lower(op, "MaxRoiPool", op.forward(&["spatial_scale"]), [x, corners, images], bins)
+    lower(op, "largest_in_regions", op.forward(&["spatial_scale"]), [x, corners, images], bins)
 }
 
 fn roi_align(op: &mut Operator<'_>) -> Lowered {
@@ -47,7 +48,7 @@ fn roi_align(op: &mut Operator<'_>) -> Lowered {
     };
     let mut attributes = op.forward(&["mode", "sampling_ratio", "spatial_scale"]);
     attributes.insert("half_pixel".into(), Attribute::Int(half_pixel.into()));
-    lower(op, "RoiAlign", attributes, inputs, bins)
+    lower(op, "samples_in_regions", attributes, inputs, bins)
 }
 
 fn lower(

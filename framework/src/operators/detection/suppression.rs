@@ -59,6 +59,11 @@ impl Rectangle {
     }
 }
 
+/// A score that is NaN is the worst.
+fn rank(score: f32) -> i32 {
+    if score.is_nan() { i32::MIN } else { float_order(score) }
+}
+
 fn suppress(call: &HostCall<'_>) -> Result<Vec<Datum>> {
     let (boxes, scores) = (call.tensor(0)?, call.tensor(1)?);
     let (classes, count) = match (boxes.shape(), scores.shape()) {
@@ -82,7 +87,7 @@ fn suppress(call: &HostCall<'_>) -> Result<Vec<Datum>> {
         let (image, class) = (row / classes, row % classes);
         // A heap puts only as many candidates in order as are looked at.
         let candidates = scores.iter().enumerate().filter(|(_, score)| least.is_none_or(|least| **score > least));
-        let mut candidates: BinaryHeap<_> = candidates.map(|(i, &score)| (float_order(score), Reverse(i))).collect();
+        let mut candidates: BinaryHeap<_> = candidates.map(|(i, &score)| (rank(score), Reverse(i))).collect();
         let mut kept: Vec<Rectangle> = Vec::new();
         while (kept.len() as i64) < most
             && let Some((_, Reverse(i))) = candidates.pop()

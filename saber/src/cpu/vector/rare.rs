@@ -90,9 +90,11 @@ pub fn pow<S: Lanes>(simd: S, base: Vector<S>, power: Vector<S>) -> Vector<S> {
     for (value, &power) in value.as_mut_slice().iter_mut().zip(power.as_slice()) {
         *value = positive_power(f64::from(*value), power.into()) as f32;
     }
-    value = (base.simd_lt(zero) & !half.simd_eq(half.floor())).select(-value, value);
+    value = (size.simd_eq(zero) & power.simd_gt(zero)).select(zero, value);
+    let is_whole = power.simd_eq(power.floor());
+    value = (is_whole & !half.simd_eq(half.floor())).select(value.copysign(base), value);
     let is_finite = size.simd_le(simd.splat(f32::MAX)) & power.abs().simd_le(simd.splat(f32::MAX));
-    let inside = is_finite & size.simd_gt(zero) & (base.simd_gt(zero) | power.simd_eq(power.floor()));
+    let inside = is_finite & (size.simd_gt(zero) | power.simd_ge(zero)) & (base.simd_ge(zero) | is_whole);
     if inside.any_false() {
         for lane in (0..S::LANES).filter(|&lane| !inside.test(lane)) {
             value.as_mut_slice()[lane] = base.as_slice()[lane].powf(power.as_slice()[lane]);
