@@ -12,6 +12,9 @@ use crate::{DataType, Geometry, Result, View, ViewMut};
 const PIECE: usize = 4096;
 /// A transpose is done in bands of this many columns, which keeps the lines that it reads in the first-level cache.
 const BAND: usize = 64;
+/// The same where the lines lie a multiple of `ALIASED` elements apart, and so share a few sets of that cache.
+const NARROW_BAND: usize = 16;
+const ALIASED: isize = 128;
 
 /// Rows of fewer elements are not worth a vector.
 const SHORT: usize = 4;
@@ -216,9 +219,10 @@ unsafe fn transpose<S: Lanes>(
     pieces: Range<usize>,
     [height, width]: [usize; 2],
 ) {
-    for band in (0..width).step_by(BAND) {
+    let most = if read % ALIASED == 0 { NARROW_BAND } else { BAND };
+    for band in (0..width).step_by(most) {
         for top in pieces.clone().map(|piece| piece * S::LANES) {
-            for left in (band..width.min(band + BAND)).step_by(S::LANES) {
+            for left in (band..width.min(band + most)).step_by(S::LANES) {
                 let (rows, columns, mut square) = (height - top, width - left, [simd.splat(0.0); MOST_LANES]);
                 for (i, vector) in square[..S::LANES].iter_mut().enumerate() {
                     if i < columns {

@@ -168,6 +168,12 @@ impl DataType {
     /// Writes [`DataType::cast`] of `value` as element `index` of `bytes`.
     #[inline]
     pub fn store(self, bytes: &mut [u8], index: usize, value: Number) {
+        self.store_inline(bytes, index, value);
+    }
+
+    /// The same for a loop in which the type is a constant, so that only its own conversion is left.
+    #[inline(always)]
+    pub(crate) fn store_inline(self, bytes: &mut [u8], index: usize, value: Number) {
         macro_rules! write {
             ($value:expr) => {
                 bytes.as_chunks_mut().0[index] = $value.to_ne_bytes()
@@ -194,7 +200,7 @@ impl DataType {
     #[inline]
     pub fn cast(self, value: Number) -> Number {
         let mut bytes = [0; 8];
-        self.store(&mut bytes, 0, value);
+        self.store_inline(&mut bytes, 0, value);
         self.load(&bytes, 0)
     }
 

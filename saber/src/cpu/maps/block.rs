@@ -172,7 +172,7 @@ impl Block {
                 // SAFETY: the block exists in the source and the target.
                 unsafe {
                     let element = target.start.offset(i as isize * target.step * dtype.size() as isize);
-                    dtype.store(from_raw_parts_mut(element, dtype.size()), 0, (*from.add(i)).into());
+                    dtype.store_inline(from_raw_parts_mut(element, dtype.size()), 0, (*from.add(i)).into());
                 }
             });
         }

@@ -100,7 +100,7 @@ impl WideMap {
             specialized!(dtype => for (i, &word) in run.iter().enumerate() {
                 let position = (start + i as isize * stride) * dtype.size() as isize;
                 // SAFETY: the run lies inside the result, and belongs to this task alone.
-                dtype.store(unsafe { std::slice::from_raw_parts_mut(memory.result.offset(position), dtype.size()) }, 0, decode(word, dtype));
+                dtype.store_inline(unsafe { std::slice::from_raw_parts_mut(memory.result.offset(position), dtype.size()) }, 0, decode(word, dtype));
             });
         }
         Ok(())
