@@ -37,7 +37,8 @@ impl<T: Target> Family for T {
 
     #[inline]
     fn apply<E: Element>(mut formula: Formula<'_>, terms: &[Input<'_>]) -> Result<Tensor<T, E, Any>> {
-        let (result, device) = run(&mut formula, terms)?;
+        let mut result = Slot::default();
+        let device = run(&mut formula, terms, &mut result)?;
         if let (Some(array), Some(_)) = (result.device_array(), device) {
             return Ok(Tensor::from_device_array(array));
         }
@@ -50,8 +51,8 @@ impl<T: Target> Family for T {
     }
 }
 
-/// The result, and the device of those operands that are on one.
-fn run(formula: &mut Formula<'_>, inputs: &[Input<'_>]) -> Result<(Slot, Option<Device>)> {
+/// Gives the device of those operands that are on one.
+fn run(formula: &mut Formula<'_>, inputs: &[Input<'_>], result: &mut Slot) -> Result<Option<Device>> {
     let (mut device, slots) = (None, OnceCell::new());
     let mut arguments = SmallVec::<[_; 4]>::new();
     for (position, input) in inputs.iter().enumerate() {
@@ -65,5 +66,5 @@ fn run(formula: &mut Formula<'_>, inputs: &[Input<'_>]) -> Result<(Slot, Option<
             }
         });
     }
-    Ok((formula.run(&arguments, device)?, device))
+    formula.run(&arguments, device, result).map(|()| device)
 }

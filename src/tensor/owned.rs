@@ -131,6 +131,7 @@ impl<T: Target, D: Element, L: Layout> Default for Tensor<T, D, L> {
 
 impl<T: Target, D: Element> Tensor<T, D, Any> {
     /// Takes over the storage of `array`, which must hold `D`.
+    #[inline]
     pub(crate) fn from_array(array: Array) -> Self {
         let placement = Placement::trusted(Any::ORDER, array.shape());
         Self::assemble(Owned::new(Store::Host(array.into_storage()), Home::Host), placement)

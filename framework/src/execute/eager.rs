@@ -49,7 +49,7 @@ pub struct Formula<'a> {
 
 struct Compiled {
     runner: Runner,
-    /// The type and shape of the result, if the host writes it and its sizes are known.
+    /// The type and shape of the result, if the host writes it and it is known to be large.
     result: Option<(DataType, Shape)>,
 }
 
@@ -66,12 +66,12 @@ thread_local! {
 }
 
 impl Formula<'_> {
-    /// Computes the result on `device`, or else on all cores, and waits for it.
-    pub fn run(&mut self, arguments: &[Argument<'_>], device: Option<Device>) -> Result<Slot> {
+    /// Fills the empty `result` on `device`, or else on all cores, and waits for that.
+    pub fn run(&mut self, arguments: &[Argument<'_>], device: Option<Device>, result: &mut Slot) -> Result<()> {
         arguments.iter().for_each(|argument| argument.form().ok().hash(&mut self.key));
         device.map(|device| std::ptr::from_ref(device.info())).hash(&mut self.key);
-        let result = PROGRAMS.try_with(|programs| programs.borrow_mut().run(self, arguments, device));
-        result.map_err(|_| error!(State, "the thread is ending"))?
+        let done = PROGRAMS.try_with(|programs| programs.borrow_mut().run(self, arguments, device, result));
+        done.map_err(|_| error!(State, "the thread is ending"))?
     }
 
     fn compile(&self, arguments: &[Argument<'_>], device: Option<Device>) -> Result<Compiled> {
@@ -82,10 +82,11 @@ impl Formula<'_> {
         let result = (self.build)(&mut builder, &inputs).map_err(|error| error.within(self.name))?;
         let known = match builder.type_of(result) {
             Type::Tensor(dtype, dims) if device.is_none() => {
-                dims.iter().map(Dim::fixed).collect::<Option<_>>().map(|shape| (*dtype, shape))
+                dims.iter().map(Dim::fixed).collect::<Option<_>>().map(|shape: Shape| (*dtype, shape))
             }
             _ => None,
         };
+        let known = known.filter(|(dtype, shape)| dtype.bytes_of(shape) >= Array::LEAST_SPARE_BYTES);
         let graph = passes::optimize(&builder.finish(vec![result]))?;
         let program = Program::compile(&graph, &Machine { device, ..HOST.clone()? })?;
         Ok(Compiled { runner: Runner::new(program), result: known })
@@ -93,13 +94,19 @@ impl Formula<'_> {
 }
 
 impl Programs {
-    fn run(&mut self, formula: &Formula<'_>, arguments: &[Argument<'_>], device: Option<Device>) -> Result<Slot> {
+    fn run(
+        &mut self,
+        formula: &Formula<'_>,
+        arguments: &[Argument<'_>],
+        device: Option<Device>,
+        result: &mut Slot,
+    ) -> Result<()> {
         let link = device.map(|device| link_to(device, &mut self.streams)).transpose()?;
         if let Some(compiled) = self.compiled.get_mut(&formula.key) {
-            return compiled.run(arguments, link);
+            return compiled.run(arguments, link, result);
         }
         let mut compiled = formula.compile(arguments, device)?;
-        let result = compiled.run(arguments, link)?;
+        compiled.run(arguments, link, result)?;
         let bytes = compiled.runner.bytes();
         if bytes <= MOST_BYTES {
             if self.compiled.len() == MOST_PROGRAMS || self.bytes + bytes > MOST_BYTES {
@@ -108,7 +115,7 @@ impl Programs {
             self.bytes += bytes;
             self.compiled.insert(formula.key.clone(), compiled);
         }
-        Ok(result)
+        Ok(())
     }
 }
 
@@ -121,18 +128,16 @@ fn link_to(device: Device, streams: &mut Vec<(Device, Box<dyn Stream>)>) -> Resu
 }
 
 impl Compiled {
-    fn run(&mut self, arguments: &[Argument<'_>], link: Option<Link<'_>>) -> Result<Slot> {
-        let mut result = match &self.result {
-            Some((dtype, shape)) => Datum::from(Array::spare(*dtype, shape)?).into(),
-            None => Slot::default(),
-        };
+    fn run(&mut self, arguments: &[Argument<'_>], link: Option<Link<'_>>, result: &mut Slot) -> Result<()> {
+        if let Some((dtype, shape)) = &self.result {
+            self.runner.swap_output(0, &mut Datum::from(Array::spare(*dtype, shape)?).into());
+        }
         link.map_or(Ok(()), |link| link.stream.forget_failures())?;
         let conditions = Conditions { link, ..Conditions::default() };
-        self.runner.swap_output(0, &mut result);
         let queued = self.runner.run(arguments.len(), &|position| arguments[position], conditions);
-        self.runner.swap_output(0, &mut result);
-        let Some(link) = link else { return queued.map(|()| result) };
+        self.runner.swap_output(0, result);
+        let Some(link) = link else { return queued };
         let placed = queued.and_then(|()| result.on_device(link).map(drop));
-        link.stream.finish().and(placed).map(|()| result)
+        link.stream.finish().and(placed)
     }
 }

@@ -80,6 +80,7 @@ impl Slot {
         self.device.take();
         if !matches!(self.host.get(), Some(Datum::Tensor(_))) {
             self.host = Datum::from(Array::zeroed(dtype, shape)?).into();
+            return Ok(self.array_mut());
         }
         let array = self.array_mut();
         array.recycle(dtype, shape).map(|()| array)

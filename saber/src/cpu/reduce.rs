@@ -1,7 +1,7 @@
 //! Sums, means and extremes of `f32` over any axes.
 
 use super::Team;
-use super::problem::{Memory, Problem, Routine, Split};
+use super::problem::{Memory, Problem, Routine, Split, pieces};
 use super::rows::{Rows, memory_order};
 use super::vector::*;
 use crate::{Geometry, Reduction, Result};
@@ -10,6 +10,9 @@ use crate::{Geometry, Reduction, Result};
 const CHAINS: usize = 4;
 /// A longer sum is done in parts of about this many rows or vectors, which threads share and which round less.
 const PART: usize = 256;
+/// Rows of more floats than this are read a few at a time, as streams that the CPU can fetch ahead.
+const WIDE: usize = 512;
+const STREAMS: usize = 8;
 
 /// The operand as `[outer, length, inner]`, with the middle axis reduced.
 struct Reduce {
@@ -128,19 +131,29 @@ impl Reduce {
                 ) / divisor;
                 return;
             }
-            for left in (0..self.inner).step_by(CHAINS * S::LANES) {
-                let mut totals = [simd.splat(neutral); CHAINS];
-                let counts: [usize; CHAINS] = std::array::from_fn(|i| self.inner.saturating_sub(left + i * S::LANES));
-                for row in 0..length as isize {
+            let band = if self.inner > WIDE { STREAMS } else { length };
+            for rows in pieces(0..length, band) {
+                for left in (0..self.inner).step_by(CHAINS * S::LANES) {
+                    let mut totals = [simd.splat(neutral); CHAINS];
+                    let counts: [usize; CHAINS] =
+                        std::array::from_fn(|i| self.inner.saturating_sub(left + i * S::LANES));
+                    let to = |i: usize| to.wrapping_add(left + i * S::LANES);
+                    for i in 0..if rows.start > 0 { CHAINS } else { 0 } {
+                        totals[i] = simd.load_first(to(i), counts[i]);
+                    }
+                    for row in rows.clone() {
+                        for i in 0..CHAINS {
+                            let from = from.offset(row as isize * stride).wrapping_add(left + i * S::LANES);
+                            totals[i] = join(totals[i], simd.load_first(from, counts[i]));
+                        }
+                    }
                     for i in 0..CHAINS {
-                        totals[i] = join(
-                            totals[i],
-                            simd.load_first(from.offset(row * stride).wrapping_add(left + i * S::LANES), counts[i]),
+                        simd.store_first(
+                            to(i),
+                            counts[i],
+                            if rows.end == length { totals[i] / simd.splat(divisor) } else { totals[i] },
                         );
                     }
-                }
-                for i in 0..CHAINS {
-                    simd.store_first(to.wrapping_add(left + i * S::LANES), counts[i], totals[i] / simd.splat(divisor));
                 }
             }
         }

@@ -15,7 +15,11 @@ pub struct Array {
 }
 
 impl Array {
+    /// A smaller array is zeroed in less time than [`Array::spare`] would look for memory.
+    pub const LEAST_SPARE_BYTES: usize = 16 << 10;
+
     /// Zeros, or empty strings.
+    #[inline]
     pub fn zeroed(dtype: DataType, shape: &[usize]) -> Result<Self> {
         let storage = Storage::zeroed(dtype, element_count(shape)?)?;
         Ok(Self { dtype, geometry: Geometry::dense(shape), storage })

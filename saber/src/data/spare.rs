@@ -3,11 +3,9 @@
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::Buffer;
+use super::{Array, Buffer};
 use crate::Result;
 
-/// Smaller buffers are zeroed in less time than they are looked for.
-const LEAST_BYTES: usize = 16 << 10;
 /// The most that the process keeps. More spares larger results their page faults.
 const MOST_BYTES: usize = 128 << 20;
 /// More make each search longer.
@@ -35,7 +33,7 @@ impl Drop for Loan {
 impl Buffer {
     /// `len` bytes that are about to be overwritten. They are zeros, or what an earlier such buffer held.
     pub(super) fn spare(len: usize) -> Result<Self> {
-        if !(LEAST_BYTES..=MOST_BYTES).contains(&len) {
+        if !(Array::LEAST_SPARE_BYTES..=MOST_BYTES).contains(&len) {
             return Self::zeroed(len);
         }
         let found = {

@@ -9,6 +9,7 @@ use super::kinds::Kind;
 use super::panels::Panels;
 use super::tile::{CACHE_LINE, Run};
 use super::width::{Floats, Width};
+use crate::cpu::reduce::fold_row;
 use crate::cpu::vector::*;
 use crate::{Buffer, DataType, Quantized, Result, Store};
 
@@ -126,7 +127,8 @@ impl Blocks {
 
     /// Adds the products of a run of some rows with a panel to `sums`.
     ///
-    /// A code is only masked, not shifted down: its factor is made that much smaller. The zero point and the scale are
+    /// The codes are shifted down in pairs, and the upper one of a pair is only masked. A single row sums those apart,
+    /// so that its additions overlap; more rows make their factors that much smaller. The zero point and the scale are
     /// applied once for each block.
     ///
     /// # Safety
@@ -142,12 +144,13 @@ impl Blocks {
     ) {
         let (per_word, first) =
             (const { 32 / if K::CODE_BITS > 0 { K::CODE_BITS as usize } else { 1 } }, run.offset as usize);
+        let shrink = 1.0 / (1 << K::CODE_BITS) as f32;
         let mut from = self.words_at(panel, first, K::CODE_BITS);
         // SAFETY: the caller's promise.
         unsafe {
             for (block, part) in self.parts(first..first + run.length) {
-                let (mut products, mut totals) = ([[simd.splat(0.0); VECTORS]; ROWS], [simd.splat(0.0); ROWS]);
-                for k in part.step_by(per_word) {
+                let mut products = [[[simd.splat(0.0); VECTORS]; ROWS]; 2];
+                for k in part.clone().step_by(per_word) {
                     let mut words = [simd.splat(0.0).to_bits(); VECTORS];
                     for v in 0..VECTORS {
                         if (v * size_of::<Vector<S>>()).is_multiple_of(CACHE_LINE) {
@@ -156,17 +159,14 @@ impl Blocks {
                         words[v] = simd.load(from.add(v * S::LANES)).to_bits();
                     }
                     unrolled!(code < 8 => if code < per_word {
-                        // The highest code would reach the sign.
-                        let (shift, is_highest) = (code as u32 * K::CODE_BITS, code + 1 == per_word);
-                        let mut factors = [simd.splat(0.0); ROWS];
+                        let place = code % 2;
+                        let (mut factors, products) = ([simd.splat(0.0); ROWS], &mut products[if ROWS == 1 { place } else { 0 }]);
                         for row in 0..ROWS {
-                            let factor = simd.splat(*left[row].add(k + code));
-                            totals[row] += factor;
-                            factors[row] = if is_highest { factor } else { factor * simd.splat(1.0 / (1_u64 << shift) as f32) };
+                            factors[row] = simd.splat(*left[row].add(k + code) * if ROWS > 1 && place == 1 { shrink } else { 1.0 });
                         }
                         for v in 0..VECTORS {
-                            let bits = if is_highest { words[v] >> shift } else { words[v] & (((1 << K::CODE_BITS) - 1) << shift) };
-                            let codes = as_floats(simd, bits.bitcast());
+                            let pair = words[v] >> ((code - place) as u32 * K::CODE_BITS);
+                            let codes = as_floats(simd, (pair & (((1 << K::CODE_BITS) - 1) << (place as u32 * K::CODE_BITS))).bitcast());
                             for row in 0..ROWS {
                                 products[row][v] = factors[row].mul_add(codes, products[row][v]);
                             }
@@ -174,10 +174,28 @@ impl Blocks {
                     });
                     from = from.add(VECTORS * S::LANES);
                 }
+                let mut totals = [simd.splat(0.0); ROWS];
+                for row in 0..ROWS {
+                    let total = fold_row(
+                        simd,
+                        left[row].add(part.start),
+                        part.len(),
+                        0.0,
+                        #[inline(always)]
+                        |x| x,
+                        #[inline(always)]
+                        |a, b| a + b,
+                    );
+                    totals[row] = simd.splat(total);
+                }
                 for v in 0..VECTORS {
                     let [scale, zero] = self.grid(simd, (panel, block), v * S::LANES);
                     for row in 0..ROWS {
-                        sums[row][v] = (-zero).mul_add(totals[row], products[row][v]).mul_add(scale, sums[row][v]);
+                        let mut product = (-zero).mul_add(totals[row], products[0][row][v]);
+                        if ROWS == 1 {
+                            product = products[1][row][v].mul_add(simd.splat(shrink), product);
+                        }
+                        sums[row][v] = product.mul_add(scale, sums[row][v]);
                     }
                 }
             }
