@@ -121,7 +121,11 @@ fn build(request: &Request, weights: &[Weight], store: &Store, machine: &Machine
     let Request { primitive, side, operands, .. } = request;
     let weights = request.weights.map(|constant| Unread(&weights[constant]));
     let weights = weights.as_ref().map(|weight| weight as &dyn WeightSource);
-    let arithmetic = if machine.precision == Precision::Fp16 { Arithmetic::Halves } else { Arithmetic::Singles };
+    let arithmetic = match machine.precision {
+        Precision::Fp16 => Arithmetic::Halves,
+        Precision::Int8 | Precision::Int4 => Arithmetic::Fixed,
+        Precision::Fp32 | Precision::Fp64 => Arithmetic::Singles,
+    };
     if let Some(device) = machine.device.filter(|_| *side == Side::Device) {
         let kernel = device.backend().kernel(primitive, operands, weights, arithmetic)?;
         return Ok(Built::Device(DeviceKernel { kernel, primitive: primitive.clone().into() }));

@@ -7,6 +7,8 @@ pub enum Arithmetic {
     Singles,
     /// In `f16`, if the processor can and that holds the weights. Sums keep the range of `f32`.
     Halves,
+    /// A single row may be rounded to 16 bits, in groups of 32, to multiply quantized weights in integers.
+    Fixed,
 }
 
 #[cfg(any(target_arch = "aarch64", feature = "opencl"))]

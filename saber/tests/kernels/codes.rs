@@ -1,7 +1,7 @@
 //! Products and convolutions of codes, and products with quantized weights.
 
 use anakin_saber::DataType::{F32, I4, I8, I32, U4, U8};
-use anakin_saber::{Array, Expr, Primitive, Quantized, Scalar};
+use anakin_saber::{Arithmetic, Array, Expr, Primitive, Quantized, Scalar};
 
 use crate::trial::{Operand, Trial, trials};
 use crate::windows::window;
@@ -106,31 +106,45 @@ fn depthwise_convolutions() {
     });
 }
 
+fn multiply_blocks(trial: &mut Trial, [m, k, n]: [usize; 3], block: usize, tolerance: f64) {
+    let dtype = trial.pick(&[U4, I4, U8, I8]);
+    let (grid, is_short) = ([k / block, trial.pick(&[n, n, 1])], trial.rng.bool());
+    let mut random = |dtype, shape: &[usize], value: &dyn Fn(f64) -> f64| {
+        Array::from_numbers(dtype, shape, std::iter::repeat_with(|| value(trial.rng.f64()))).unwrap()
+    };
+    let (lowest, steps) = (dtype.limits().0.float(), f64::from(1 << dtype.bits()));
+    let quantized = Quantized {
+        codes: random(dtype, &[k, n], &|x| (lowest + x * steps).floor()),
+        scales: random(F32, &grid, &|x| if is_short { (x * 8.0).ceil() / 8.0 } else { x } / steps),
+        zeros: random(F32, &grid, &|x| lowest + steps / 2.0 + if is_short { (x * 4.0).round() } else { x }),
+    };
+    let floats = (0..k * n).map(|i| {
+        let parameter = |array: &Array| array.view().get(&[i / n / block, i % n]).float();
+        (quantized.codes.view().get(&[i / n, i % n]).float() - parameter(&quantized.zeros))
+            * parameter(&quantized.scales)
+    });
+    let run = Array::from_numbers(F32, &[k, n], floats).unwrap();
+    let weights = Operand { geometry: run.view().geometry.clone(), run, quantized: Some(quantized) };
+    let (epilogue, extra) = trial.epilogue(&[m, n], &[n]);
+    let main = vec![trial.floats(&[m, k]), weights];
+    trial.check(&Primitive::MatMul { epilogue }, &[main, extra].concat(), &[m, n], tolerance);
+}
+
 #[test]
 fn weights_in_blocks() {
     trials(24, |trial| {
-        let (dtype, block) = (trial.pick(&[U4, I4, U8, I8]), trial.pick(&[8, 32, 40, 128, 264, 265]));
-        let (m, k, n) =
-            (trial.pick(&[1, 2, 3, 4, 5, 30]), 264_usize.next_multiple_of(block), trial.rng.usize(125..200));
-        let (grid, is_short) = ([k / block, trial.pick(&[n, n, 1])], trial.rng.bool());
-        let mut random = |dtype, shape: &[usize], value: &dyn Fn(f64) -> f64| {
-            Array::from_numbers(dtype, shape, std::iter::repeat_with(|| value(trial.rng.f64()))).unwrap()
-        };
-        let (lowest, steps) = (dtype.limits().0.float(), f64::from(1 << dtype.bits()));
-        let quantized = Quantized {
-            codes: random(dtype, &[k, n], &|x| (lowest + x * steps).floor()),
-            scales: random(F32, &grid, &|x| if is_short { (x * 8.0).ceil() / 8.0 } else { x } / steps),
-            zeros: random(F32, &grid, &|x| lowest + steps / 2.0 + if is_short { (x * 4.0).round() } else { x }),
-        };
-        let floats = (0..k * n).map(|i| {
-            let parameter = |array: &Array| array.view().get(&[i / n / block, i % n]).float();
-            (quantized.codes.view().get(&[i / n, i % n]).float() - parameter(&quantized.zeros))
-                * parameter(&quantized.scales)
-        });
-        let run = Array::from_numbers(F32, &[k, n], floats).unwrap();
-        let weights = Operand { geometry: run.view().geometry.clone(), run, quantized: Some(quantized) };
-        let (epilogue, extra) = trial.epilogue(&[m, n], &[n]);
-        let main = vec![trial.floats(&[m, k]), weights];
-        trial.check(&Primitive::MatMul { epilogue }, &[main, extra].concat(), &[m, n], 2e-5);
+        let block = trial.pick(&[8, 32, 40, 128, 264, 265]);
+        let sizes = [trial.pick(&[1, 1, 2, 3, 4, 5, 30]), 264_usize.next_multiple_of(block), trial.rng.usize(125..200)];
+        multiply_blocks(trial, sizes, block, 2e-5);
+    });
+}
+
+/// Rounding some 300 elements to steps of 3e-5, with weights of about 0.3, gives a sum a deviation of 4.5e-5.
+#[test]
+fn a_single_row_rounded_to_fixed_point() {
+    trials(40, |trial| {
+        let (block, columns) = (trial.pick(&[32, 32, 64, 288, 40]), trial.rng.usize(125..260));
+        trial.arithmetic = Arithmetic::Fixed;
+        multiply_blocks(trial, [1, 264_usize.next_multiple_of(block), columns], block, 2e-4);
     });
 }

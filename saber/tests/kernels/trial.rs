@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anakin_saber::cpu::{Isa, Job, Kernel, Team, WeightSource, result_order, writes_parts};
 use anakin_saber::{
-    Array, Buffer, DataType, Expr, Geometry, Number, Primitive, Quantized, Store, View, ViewMut, for_each_index, plain,
+    Arithmetic, Array, Buffer, DataType, Expr, Geometry, Number, Primitive, Quantized, Store, View, ViewMut,
+    for_each_index, plain,
 };
 use fastrand::Rng;
 
@@ -55,11 +56,13 @@ impl WeightSource for Slabs<'_> {
 pub struct Trial {
     pub rng: Rng,
     pub seed: u64,
+    /// What the CPU's kernels may multiply in.
+    pub arithmetic: Arithmetic,
 }
 
 pub fn trials(count: u64, mut body: impl FnMut(&mut Trial)) {
     let count = std::env::var(CASES).map_or(count, |cases| count.min(cases.parse().unwrap()));
-    (0..count).for_each(|seed| body(&mut Trial { rng: Rng::with_seed(seed), seed }));
+    (0..count).for_each(|seed| body(&mut Trial { rng: Rng::with_seed(seed), seed, arithmetic: Arithmetic::Singles }));
 }
 
 impl Trial {
@@ -169,7 +172,7 @@ impl Trial {
         };
 
         let mut first_bits = None;
-        for isa in Isa::available() {
+        for isa in Isa::available().into_iter().map(|isa| isa.with(self.arithmetic)).collect::<Vec<_>>() {
             let (threads, axis, store) =
                 (self.pick(&[1, 2, 5]), self.pick(&[None, Some(0), Some(1)]), Store::new(5000).unwrap());
             let weights = operands.get(1).filter(|_| self.rng.u8(..4) > 0).map(|weights| Slabs(weights, axis));

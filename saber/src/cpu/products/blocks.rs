@@ -14,14 +14,14 @@ use crate::cpu::vector::*;
 use crate::{Buffer, DataType, Quantized, Result, Store};
 
 /// How far ahead the words are fetched. Decoding takes so many instructions that the CPU does not get that far by itself.
-const LEAD_BYTES: usize = 3072;
+pub(super) const LEAD_BYTES: usize = 3072;
 
 pub(in crate::cpu) struct Blocks {
     pub(super) bits: u32,
     /// The rows of a block.
-    block: usize,
+    pub(super) block: usize,
     /// Of the words, and of the scales or the zeros.
-    panels: [Panels; 2],
+    pub(super) panels: [Panels; 2],
     words: Buffer,
     scales: Floats,
     zeros: Floats,
@@ -78,7 +78,7 @@ impl Blocks {
     }
 
     #[inline(always)]
-    fn words_at(&self, panel: usize, row: usize, bits: u32) -> *const f32 {
+    pub(super) fn words_at(&self, panel: usize, row: usize, bits: u32) -> *const f32 {
         self.words
             .start()
             .cast_const()
@@ -88,7 +88,12 @@ impl Blocks {
 
     /// The scales and the zeros of a vector of columns, which must exist.
     #[inline(always)]
-    unsafe fn grid<S: Lanes>(&self, simd: S, (panel, block): (usize, usize), column: usize) -> [Vector<S>; 2] {
+    pub(super) unsafe fn grid<S: Lanes>(
+        &self,
+        simd: S,
+        (panel, block): (usize, usize),
+        column: usize,
+    ) -> [Vector<S>; 2] {
         let (position, Self { scales, zeros, .. }) = (self.panels[1].position(panel, block) + column, self);
         // SAFETY: the caller's promise.
         unsafe {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::codes;
 use super::dots::Dots;
+use super::fixed::Fixed;
 use super::panels::{Packer, Panels};
 use super::tile::{FEWEST_ROWS, Panel, Run, Strip};
 use super::weights::{Form, Weights};
@@ -147,6 +148,8 @@ impl Product {
         let epilogue = Epilogue::new(problem, expr, 2, (shape, order), true)?;
         if let Some(weights) = weights.filter(|weights| Dots::pays(isa, &operands, &panels, weights)) {
             return Ok(Box::new(Dots::new(problem, operands, &panels, weights, epilogue)));
+        } else if let Some(weights) = weights.filter(|weights| Fixed::applies(isa, &operands, weights)) {
+            return Ok(Box::new(Fixed::new(problem, &operands, weights, epilogue)?));
         }
         let epilogue = Some(epilogue).filter(|_| zero_point.is_none() || !expr.is_identity());
         let room = epilogue.as_ref().filter(|epilogue| epilogue.needs_room());

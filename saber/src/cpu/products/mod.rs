@@ -11,6 +11,7 @@ mod decoding;
 mod dots;
 mod doubles;
 mod driver;
+mod fixed;
 #[cfg(target_arch = "aarch64")]
 mod halves;
 mod kinds;

@@ -96,7 +96,12 @@ impl Isa {
         let has_halves = std::arch::is_aarch64_feature_detected!("fp16");
         #[cfg(not(target_arch = "aarch64"))]
         let has_halves = false;
-        Self(self.0, self.1, if has_halves { arithmetic } else { Arithmetic::Singles })
+        let has_it = match arithmetic {
+            // Elsewhere `Lanes::add_pairs` keeps only 16 bits of a product.
+            Arithmetic::Fixed => cfg!(target_arch = "x86_64"),
+            _ => has_halves,
+        };
+        Self(self.0, self.1, if has_it { arithmetic } else { Arithmetic::Singles })
     }
 
     /// `avx512`, `avx2` or `baseline` on x86-64; `i8mm`, `dotprod` or `neon` on ARM; elsewhere `simd128` or `scalar`.

@@ -173,7 +173,7 @@ pub(super) trait Lanes: Simd {
         std::array::from_fn(|lane| words.as_slice().get(lane).map_or(0, |&word| word as u8))
     }
 
-    /// Adds the two products of each word's signed halves, none of which is beyond 16 bits.
+    /// Adds the two products of each word's signed halves. Except on x86-64, no product may be beyond 16 bits.
     #[inline(always)]
     fn add_pairs(self, sums: Words<Self>, a: Self::i16s, b: Self::i16s) -> Words<Self> {
         let products: Words<Self> = (a * b).bitcast();

@@ -54,6 +54,12 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
+    fn add_pairs(self, sums: Words<Self>, a: Self::i16s, b: Self::i16s) -> Words<Self> {
+        // SAFETY: the token proves the instruction set.
+        unsafe { _mm512_add_epi32(sums.into(), _mm512_madd_epi16(a.into(), b.into())) }.simd_into(self)
+    }
+
+    #[inline(always)]
     fn dot(self, sums: Words<Self>, unsigned: Words<Self>, signed: Words<Self>) -> Words<Self> {
         // SAFETY: the token proves the instruction set, which includes VNNI.
         unsafe { _mm512_dpbusd_epi32(sums.into(), unsigned.into(), signed.into()) }.simd_into(self)
