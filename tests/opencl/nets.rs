@@ -249,3 +249,25 @@ fn the_target_and_the_options_choose_the_device() -> Result<()> {
     assert_refused(on_cpu, ErrorKind::Device, "use Cpu or Auto");
     Ok(())
 }
+
+/// Each launch of the kernel is wider than all before it, and is queued while another net's still runs.
+#[test]
+fn nets_run_one_kernel_at_growing_sizes() -> Result<()> {
+    let mut sketch = Sketch::default();
+    let x = sketch.input(DataType::F32, &[Some(1), Some(1), Some(1), None]);
+    let y = (0..8).fold(x, |x, _| sketch.op("Cos", &[&x]));
+    sketch.output(&y);
+    let expected = (0..8).fold(0.0_f32, |x, _| x.cos());
+    let mut nets = vec![net::<AsyncRun>(&sketch.graph)?; 4];
+    for turn in 0..8 {
+        for (number, net) in nets.iter_mut().enumerate() {
+            let zeros = Tensor::<Cpu>::zeroed([1, 1, 1, (20 + 4 * turn + number) << 10])?;
+            net.get_in::<f32>("input_0")?.copy_from(&zeros)?;
+        }
+        nets.iter_mut().try_for_each(Net::prediction)?;
+        for net in &nets {
+            assert!(net.get_out::<f32>("output_0")?.to_vec()?.iter().all(|found| (found - expected).abs() < 1e-5));
+        }
+    }
+    Ok(())
+}

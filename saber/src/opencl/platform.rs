@@ -28,6 +28,8 @@ pub(super) struct Abilities {
     pub has_halves: bool,
     /// Whether division and square roots can be exact, as quantizing needs them to be.
     pub rounds_division: bool,
+    /// Whether two launches of one kernel may run at once. PoCL 3 aborts if the later has the widest grid so far.
+    pub overlaps_launches: bool,
     pub largest_buffer: u64,
     pub local_bytes: u64,
     pub argument_bytes: usize,
@@ -104,6 +106,7 @@ pub fn open_with(index: usize, settings: &Settings) -> Result<Device> {
         // Mobile GPUs often lack it, so a test of their tuning does without.
         rounds_division: settings.kind != Some(Kind::Mobile)
             && ask!(id, SingleFpConfig).contains(DeviceFpConfig::CORRECTLY_ROUNDED_DIVIDE_SQRT),
+        overlaps_launches: info.platform != "Portable Computing Language",
         largest_buffer: ask!(id, MaxMemAllocSize).min(settings.largest_buffer.unwrap_or(u64::MAX)),
         local_bytes: ask!(id, LocalMemSize),
         argument_bytes: ask!(id, MaxParameterSize),

@@ -20,8 +20,9 @@ pub(super) struct Source {
 
 /// A kernel of a built program.
 pub(super) struct Entry {
-    /// Its arguments are state, so it is locked from setting them to queueing it.
-    pub kernel: Mutex<cl::Kernel>,
+    /// Its arguments are state, so it is locked from setting them to queueing it. With it goes the launch that the next
+    /// must wait for, on a driver that cannot overlap them.
+    pub kernel: Mutex<(cl::Kernel, Option<cl::Event>)>,
     pub group: usize,
     /// Whether it takes a buffer to report a bad value in.
     pub can_fail: bool,
@@ -92,7 +93,7 @@ impl Context {
             else {
                 return Err(error!(Device, "the OpenCL driver does not tell a kernel's limits"));
             };
-            let entry = Entry { kernel: Mutex::new(kernel), group, can_fail: source.can_fail };
+            let entry = Entry { kernel: Mutex::new((kernel, None)), group, can_fail: source.can_fail };
             Ok((group <= items && bytes <= self.abilities.local_bytes).then(|| Arc::new(entry)))
         };
         source.groups.iter().enumerate().map(entry).collect()

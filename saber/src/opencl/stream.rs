@@ -76,13 +76,20 @@ impl Queues {
         let numbers = ticket.iter().map(std::slice::from_ref).chain(launch.arguments.iter().map(Vec::as_slice));
         // SAFETY: each value is a run of integers that outlives the call which copies it.
         let numbers = numbers.map(|run| unsafe { ArgVal::from_raw(size_of_val(run), run.as_ptr().cast(), false) });
-        let (kernel, group) = (lock(&launch.entry.kernel), launch.entry.group);
-        buffers.chain(numbers).zip(0..).try_for_each(|(value, index)| cl::set_kernel_arg(&kernel, index, value))?;
-        self.lanes[lane % self.lanes.len()].submit(inputs, &writes, |queue, order| {
-            let (items, group) = (launch.grid(), Some([group, 1, 1]));
+        let ((kernel, previous), group) = (&mut *lock(&launch.entry.kernel), launch.entry.group);
+        buffers.chain(numbers).zip(0..).try_for_each(|(value, index)| cl::set_kernel_arg(kernel, index, value))?;
+        let lane = &self.lanes[lane % self.lanes.len()];
+        let command = lane.submit(inputs, &writes, |queue, order| {
+            let after: SmallVec<[_; 4]> = order.after.into_iter().flatten().chain(&*previous).cloned().collect();
+            let (items, group, after) = (launch.grid(), Some([group, 1, 1]), (!after.is_empty()).then_some(&after[..]));
             // SAFETY: a kernel stays inside the geometries that its arguments were made from.
-            unsafe { cl::enqueue_kernel(queue, &kernel, 2, None, &items, group, order.after, order.event) }
-        })
+            unsafe { cl::enqueue_kernel(queue, kernel, 2, None, &items, group, after, order.event) }
+        })?;
+        if !self.context.abilities.overlaps_launches {
+            cl::flush(&lane.raw)?;
+            *previous = Some(command.event.clone());
+        }
+        Ok(command)
     }
 
     /// A command that does nothing, where OpenCL would refuse an empty one.

@@ -14,7 +14,7 @@ use crate::{Geometry, Result, element_count, ensure, error};
 /// end.
 const MOST_ELEMENTS: usize = i32::MAX as usize - (1 << 24);
 
-/// Past 65,535 items on an axis, PoCL compiles a kernel again, and version 3 aborts if both forms then run at once.
+/// Past 65,535 items on an axis, PoCL compiles a kernel again.
 const WIDEST_GRID: usize = 60 << 10;
 
 /// A number of elements or of work items, as a kernel takes it.
