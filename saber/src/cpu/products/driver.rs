@@ -161,8 +161,7 @@ impl Product {
             }
             Some(weights) => Right::Packed(weights),
             None => {
-                let units =
-                    if zero_point.is_none() && packer.has_contiguous_rows() { panels.depth } else { panels.count };
+                let units = if packs_by_rows(&packer, zero_point) { panels.depth } else { panels.count };
                 let split = Split::new(packer.matrices * units, packer.matrices * panels.floats() / 4, threads);
                 let place = problem.reserve(&[packer.matrices, matrix_floats])?;
                 Right::Given(Box::new(packer), place, split)
@@ -329,12 +328,16 @@ fn chunk(runs: &mut Vec<Run>, most: usize) -> Vec<Chunk> {
     chunks
 }
 
+/// Whether the tasks that pack a given operand take rows, and not panels.
+fn packs_by_rows(packer: &Packer, zero_point: Option<ZeroPoint>) -> bool {
+    zero_point.is_none() && packer.has_contiguous_rows()
+}
+
 impl Routine for Product {
     unsafe fn run(&self, memory: &Memory<'_>, team: &Team) -> Result<()> {
         let (panels, blocks) = (&self.panels, self.grid.blocks());
         if let Right::Given(packer, place, split) = &self.right
-            && self.zero_point.is_none()
-            && packer.has_contiguous_rows()
+            && packs_by_rows(packer, self.zero_point)
         {
             split.run(team, |rows, _| {
                 for matrix in rows.start / panels.depth..rows.end.div_ceil(panels.depth) {
