@@ -55,7 +55,7 @@ fn order_endianness_and_compression_do_not_matter() {
 fn refuses_broken_files() {
     for (file, cause) in [
         (npy("'<f4'", "False", "1000000000,", &[0; 4]), "there are 4 bytes"),
-        (npy("'<f4'", "False", "99999999999, 99999999999", &[]), "99999999999"),
+        (npy("'<f4'", "False", "99999999999, 99999999999", &[]), "[99999999999, 99999999999] is too large"),
         (npy("'<U0'", "False", "1000000000,", &[]), "no size"),
         (npy("'<c8'", "False", "1,", &[0; 8]), "<c8"),
         (npy("'|O'", "False", "1,", &[]), "pickled"),

@@ -172,7 +172,8 @@ impl Trial {
         };
 
         let mut first_bits = None;
-        for isa in Isa::available().into_iter().map(|isa| isa.with(self.arithmetic)).collect::<Vec<_>>() {
+        for isa in Isa::available() {
+            let isa = isa.with(self.arithmetic);
             let (threads, axis, store) =
                 (self.pick(&[1, 2, 5]), self.pick(&[None, Some(0), Some(1)]), Store::new(5000).unwrap());
             let weights = operands.get(1).filter(|_| self.rng.u8(..4) > 0).map(|weights| Slabs(weights, axis));
